@@ -1,0 +1,2 @@
+include plugins/bias_add/local.mk
+include plugins/reduction/local.mk

@@ -1,0 +1,26 @@
+/* The plugin SDK: a typed PTX writer, kernel fragments and shape helpers, linked statically.
+ *
+ * Threads. The SDK has no global state, so any thread may call any function; but a writer, and
+ * every value made from it, belongs to one thread.
+ * Ownership. Arguments stay the caller's, and results are plain values. Only a writer holds memory,
+ * from ptx_begin() to ptx_finish().
+ */
+#ifndef PTXRT_SDK_H
+#define PTXRT_SDK_H
+
+#include <ptxrt/sdk/access.h>
+#include <ptxrt/sdk/exp_sum.h>
+#include <ptxrt/sdk/flow.h>
+#include <ptxrt/sdk/index.h>
+#include <ptxrt/sdk/launch.h>
+#include <ptxrt/sdk/maths.h>
+#include <ptxrt/sdk/partials.h>
+#include <ptxrt/sdk/row.h>
+#include <ptxrt/sdk/row_plan.h>
+#include <ptxrt/sdk/shape.h>
+#include <ptxrt/sdk/team.h>
+#include <ptxrt/sdk/tile.h>
+#include <ptxrt/sdk/value.h>
+#include <ptxrt/sdk/writer.h>
+
+#endif

@@ -1,0 +1,44 @@
+/* From a flat index to the addresses of strided operands, with no division on the GPU.
+ * Threads and ownership: see <ptxrt/sdk.h>. */
+#ifndef PTXRT_SDK_INDEX_H
+#define PTXRT_SDK_INDEX_H
+
+#include <ptxrt/sdk/value.h>
+
+#define PTX_INDEX_OPERANDS 8
+
+/* Made by launch_config(), passed among the arguments, and used by ptx_divide(). */
+typedef struct ptx_divisor {
+    uint64_t value;
+    uint64_t multiplier;
+    uint32_t shift;
+    uint32_t unused;
+} ptx_divisor;
+
+typedef struct ptx_division {
+    ptx_value quotient, remainder;
+} ptx_division;
+
+/* For a value from 1 to 2^63 - 1. */
+ptx_divisor ptx_divisor_of(uint64_t value);
+
+/* Divides a u64 below 2^63 by the divisor at that offset in the arguments. */
+ptx_division ptx_divide(ptx_value dividend, size_t divisor_offset);
+
+/* One dimension that several operands share. Arrays of them go from innermost to outermost. */
+typedef struct ptx_dimension {
+    ptx_divisor size;
+    int64_t strides[PTX_INDEX_OPERANDS]; /* in bytes */
+} ptx_dimension;
+
+/* Given each size.value and the strides (0 for unused operands), drops dimensions of size 1, joins
+ * those that every operand walks as one, and completes the divisors that ptx_locate() needs. Gives
+ * the new count, which is at least 1, so the array needs room for one. No size may be 0. */
+int ptx_dimensions_simplify(ptx_dimension *dimensions, int count);
+
+/* Moves `operands` u64 addresses to element `index` (u64) of the `count` dimensions at that offset
+ * in the arguments. */
+void ptx_locate(ptx_value index, size_t dimensions_offset, int count, ptx_value *addresses,
+                int operands);
+
+#endif

@@ -1,0 +1,54 @@
+/* Helpers for schemas and validate().
+ * Threads and ownership: see <ptxrt/sdk.h>. */
+#ifndef PTXRT_SDK_SHAPE_H
+#define PTXRT_SDK_SHAPE_H
+
+#include <ptxrt/plugin.h>
+#include <stdbool.h>
+
+/* Gives the host the reason, and returns `status`. */
+__attribute__((format(printf, 3, 4))) ptxrt_status ptx_refuse(ptxrt_host *host, ptxrt_status status,
+                                                              const char *format, ...);
+
+typedef struct ptx_shape_text {
+    char text[PTXRT_MAX_RANK * 22 + 4];
+} ptx_shape_text;
+
+/* Such as "[2, 3]". */
+ptx_shape_text ptx_show_shape(uint32_t rank, const int64_t *shape);
+
+/* Counts a negative axis from the end, or refuses it. A rank of 0 takes axis 0 and -1. */
+ptxrt_status ptx_resolve_axis(ptxrt_host *host, int64_t axis, uint32_t rank, uint32_t *resolved);
+
+/* Refuses an operand that is given and does not broadcast to the shape as NumPy's would. */
+ptxrt_status ptx_check_broadcast(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
+                                 uint32_t rank, const int64_t *shape);
+
+/* Refuses an operand that is given and has another shape than `model`. */
+ptxrt_status ptx_check_same_shape(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
+                                  const char *model_name, const ptxrt_operand *model);
+
+/* The operand's stride in elements along one dimension of the rank that it broadcasts to. */
+static inline int64_t ptx_broadcast_stride(const ptxrt_operand *operand, uint32_t rank,
+                                           uint32_t dimension)
+{
+    int own = (int)(dimension + operand->rank) - (int)rank;
+    return own < 0 || own >= (int)operand->rank || operand->shape[own] == 1 ? 0
+                                                                            : operand->strides[own];
+}
+
+/* The `out_dtype` attribute, whose choices stand in the order of ptxrt_dtype. */
+extern const char *const ptx_float_dtype_names[];
+#define PTX_OUT_DTYPE_SPEC                                                                         \
+    {                                                                                              \
+        .name = "out_dtype", .summary = "The dtype of y; that of x when omitted",                  \
+        .type = PTXRT_ATTRIBUTE_ENUM, .presence = PTXRT_OMITTABLE,                                 \
+        .choices = ptx_float_dtype_names                                                           \
+    }
+
+static inline uint32_t ptx_out_dtype(const ptxrt_attribute *out_dtype, const ptxrt_operand *x)
+{
+    return out_dtype->present ? (uint32_t)out_dtype->integer : x->dtype;
+}
+
+#endif

@@ -1,0 +1,57 @@
+/* A writer collects one kernel's PTX. It keeps the first mistake until ptx_finish(), so generators
+ * check nothing, and it leaves out instructions whose results go unused.
+ * Threads and ownership: see <ptxrt/sdk.h>. */
+#ifndef PTXRT_SDK_WRITER_H
+#define PTXRT_SDK_WRITER_H
+
+#include <ptxrt/plugin.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#define PTX_MAX_NESTING 32
+#define PTX_REGISTER_BANKS 4
+
+typedef struct ptx_kernel {
+    const char *entry;
+    uint32_t argument_bytes; /* of the one struct that ptx_arg() reads */
+    uint32_t threads;        /* of a block, at most */
+    uint32_t least_blocks;   /* to fit on a multiprocessor, which caps registers; 0 for any */
+} ptx_kernel;
+
+/* The fields are the SDK's own. A writer must not move between ptx_begin() and ptx_finish(). */
+typedef struct ptx_writer {
+    ptx_kernel kernel;
+    const ptxrt_target *target;
+    FILE *body;
+    char *text;
+    size_t text_bytes;
+    uint32_t registers[PTX_REGISTER_BANKS];
+    uint32_t labels;
+    uint32_t shared_bytes;
+    uint32_t open_blocks[PTX_MAX_NESTING];
+    uint32_t depth;
+    uint32_t loop_depth;
+    bool cluster_is_starting;
+    ptxrt_status status;
+    char mistake[160];
+} ptx_writer;
+
+/* Starts a kernel; `target` and the entry's name must outlast the writer. Where the target has
+ * dependent launches, the kernel opens by waiting for the one before it. */
+void ptx_begin(ptx_writer *w, const ptxrt_target *target, ptx_kernel kernel);
+
+/* Gives the host the module or the first mistake, and frees what the writer holds. */
+ptxrt_status ptx_finish(ptx_writer *w, ptxrt_host *host);
+
+/* Heads a phase of the kernel. Bytes that PTX cannot hold become '?'. */
+void ptx_comment(ptx_writer *w, const char *text);
+
+/* Makes ptx_finish() fail with this cause, unless there is an earlier one. */
+__attribute__((format(printf, 2, 3))) void ptx_mistake(ptx_writer *w, const char *format, ...);
+
+static inline bool ptx_has(const ptx_writer *w, uint32_t feature)
+{
+    return (w->target->features & feature) != 0;
+}
+
+#endif

@@ -1,0 +1,148 @@
+/* Conversions between the words that memory holds and values of the compute type. */
+#include "packing.h"
+#include "instruction.h"
+
+#include <math.h>
+
+ptx_type ptx_compute_type(uint32_t dtype)
+{
+    static const ptx_type types[PTXRT_DTYPE_COUNT] = {
+        [PTXRT_F16] = PTX_F32, [PTXRT_BF16] = PTX_F32, [PTXRT_F32] = PTX_F32, [PTXRT_F64] = PTX_F64,
+        [PTXRT_I32] = PTX_S32, [PTXRT_I64] = PTX_S64,  [PTXRT_U32] = PTX_U32, [PTXRT_U64] = PTX_U64,
+    };
+
+    return dtype < PTXRT_DTYPE_COUNT ? types[dtype] : PTX_NONE;
+}
+
+ptx_packed ptx_packed_shape(ptx_writer *w, uint32_t dtype, int count)
+{
+    if (ptx_compute_type(dtype) == PTX_NONE ||
+        (count != 1 && count != 2 && count != 4 && count != 8)) {
+        ptx_mistake(w, "%d elements of %s cannot be packed", count, ptxrt_dtype_name(dtype));
+        return (ptx_packed){.dtype = PTXRT_F32, .count = 1, .word_count = 1};
+    }
+    int word_count = ptxrt_dtype_bytes(dtype) == 2 ? (count + 1) / 2 : count;
+    return (ptx_packed){.dtype = dtype, .count = count, .word_count = word_count};
+}
+
+int ptx_piece_bytes(const ptx_packed *packed)
+{
+    int bytes = packed->count * (int)ptxrt_dtype_bytes(packed->dtype);
+
+    return bytes < PTX_VECTOR_BYTES ? bytes : PTX_VECTOR_BYTES;
+}
+
+static uint64_t f16_bits(uint64_t f32_bits, double number)
+{
+    uint64_t sign = f32_bits >> 16 & 0x8000;
+
+    if (!isfinite(number))
+        return sign | (isnan(number) ? 0x7e00 : 0x7c00);
+    if (fabs(number) < 0x1p-14)
+        return sign | (uint64_t)(fabs(number) * 0x1p24);
+    return sign | ((((f32_bits & 0x7fffffff) >> 13) - ((127 - 15) << 10)) & 0x7fff);
+}
+
+uint64_t ptx_repeated_bits(ptx_writer *w, uint32_t dtype, double number)
+{
+    ptx_type type = ptx_compute_type(dtype);
+    ptx_value literal = ptx_is_float(type) ? ptx_c_real(number) : ptx_c_integer((int64_t)number);
+    uint64_t bits = ptx_typed(w, type, literal).bits;
+
+    if (ptxrt_dtype_bytes(dtype) == 2)
+        bits = (dtype == PTXRT_BF16 ? bits >> 16 : f16_bits(bits, number)) * 0x10001;
+    return ptxrt_dtype_bytes(dtype) == 8 ? bits : bits << 32 | bits;
+}
+
+/* Drops the skew from the front, one bit of it at a time: registers cannot be indexed. */
+static void straighten(ptx_packed *packed)
+{
+    int element = (int)ptxrt_dtype_bytes(packed->dtype);
+    ptx_value *words = packed->words;
+    int count = packed->word_count;
+
+    for (int bytes = ptx_piece_bytes(packed) / 2; bytes >= 4 && bytes >= element; bytes /= 2) {
+        ptx_value drops = ptx_ne(ptx_and(packed->skew, bytes), 0);
+        count -= bytes / 4;
+        for (int i = 0; i < count; i++)
+            words[i] = ptx_select(drops, words[i + bytes / 4], words[i]);
+    }
+    if (element == 2) {
+        ptx_value bits = ptx_shl(packed->skew, 3);
+        for (int i = 0; i + 1 < count; i++)
+            words[i] = INSTRUCTION(PTX_U32, "shf.r.wrap.b32", words[i], words[i + 1], bits);
+    }
+    for (int i = 0; element == 8 && i < packed->count; i++)
+        words[i] = ptx_join_halves(PTX_U64, words[2 * i], words[2 * i + 1]);
+}
+
+static void unpack_pair(uint32_t dtype, ptx_value word, ptx_value pair[2])
+{
+    if (dtype == PTXRT_BF16) {
+        pair[0] = ptx_reinterpret(ptx_shl(word, 16), PTX_F32);
+        pair[1] = ptx_reinterpret(ptx_and(word, 0xffff0000), PTX_F32);
+        return;
+    }
+    ptx_split_halves(word, pair);
+    for (int i = 0; i < 2; i++)
+        pair[i] = INSTRUCTION(PTX_F32, "cvt.f32.f16", pair[i]);
+}
+
+void ptx_unpack(const ptx_packed *packed, ptx_value *values)
+{
+    ptx_packed straight = *packed;
+    ptx_value pair[2];
+
+    if (packed->skew.writer)
+        straighten(&straight);
+    for (int i = 0; i < packed->count; i++) {
+        if (ptxrt_dtype_bytes(packed->dtype) > 2) {
+            values[i] = ptx_reinterpret(straight.words[i], ptx_compute_type(packed->dtype));
+            continue;
+        }
+        if (i % 2 == 0)
+            unpack_pair(packed->dtype, straight.words[i / 2], pair);
+        values[i] = pair[i % 2];
+    }
+}
+
+/* Rounds to even by hand, into the word's high half. */
+static ptx_value round_to_bf16(ptx_value value)
+{
+    ptx_value bits = ptx_reinterpret(value, PTX_U32);
+    ptx_value odd = ptx_and(ptx_shr(bits, 16), 1);
+    ptx_value rounded = ptx_add(ptx_add(bits, odd), 0x7fff);
+
+    return ptx_select(ptx_is_nan(value), 0x7fff0000, rounded);
+}
+
+static ptx_value pack_pair(uint32_t dtype, ptx_value low, ptx_value high)
+{
+    if (low.writer && ptx_has(low.writer, PTXRT_FEATURE_BF16))
+        return INSTRUCTION(PTX_U32, dtype == PTXRT_F16 ? "cvt.rn.f16x2.f32" : "cvt.rn.bf16x2.f32",
+                           high, low);
+
+    bool alone = ptx_same(low, high);
+    if (dtype == PTXRT_F16) {
+        low = INSTRUCTION(PTX_B16, "cvt.rn.f16.f32", low);
+        high = alone ? low : INSTRUCTION(PTX_B16, "cvt.rn.f16.f32", high);
+        return ptx_join_halves(PTX_U32, low, high);
+    }
+    low = round_to_bf16(low);
+    high = alone ? low : round_to_bf16(high);
+    return INSTRUCTION(PTX_U32, "prmt.b32", low, high, ptx_constant(low.writer, PTX_U32, 0x7632));
+}
+
+ptx_packed ptx_pack(uint32_t dtype, const ptx_value *values, int count)
+{
+    ptx_packed packed = ptx_packed_shape(values[0].writer, dtype, count);
+    ptx_value converted[PTX_PACKED_ELEMENTS] = {{0}};
+
+    for (int i = 0; i < packed.count; i++)
+        converted[i] = ptx_in_register(ptx_convert(values[i], ptx_compute_type(packed.dtype)));
+    for (int i = 0; i < packed.word_count; i++)
+        packed.words[i] = ptxrt_dtype_bytes(packed.dtype) > 2
+                              ? converted[i]
+                              : pack_pair(dtype, converted[2 * i], converted[2 * i + (count > 1)]);
+    return packed;
+}

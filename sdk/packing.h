@@ -1,0 +1,16 @@
+/* How elements lie in words, for the SDK's own use. */
+#ifndef SDK_PACKING_H
+#define SDK_PACKING_H
+
+#include <ptxrt/sdk/access.h>
+
+/* All but the words. A dtype or count that cannot be packed is a mistake, and gives one f32. */
+ptx_packed ptx_packed_shape(ptx_writer *w, uint32_t dtype, int count);
+
+/* The bytes that one instruction moves. */
+int ptx_piece_bytes(const ptx_packed *packed);
+
+/* 64 bits of elements that each hold the number. */
+uint64_t ptx_repeated_bits(ptx_writer *w, uint32_t dtype, double number);
+
+#endif

@@ -1,0 +1,76 @@
+#include <ptxrt/sdk/shape.h>
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *const ptx_float_dtype_names[] = {"f16", "bf16", "f32", "f64", NULL};
+
+ptxrt_status ptx_refuse(ptxrt_host *host, ptxrt_status status, const char *format, ...)
+{
+    char reason[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    host->set_reason(host, reason);
+    return status;
+}
+
+ptx_shape_text ptx_show_shape(uint32_t rank, const int64_t *shape)
+{
+    ptx_shape_text out = {"["};
+    int length = 1;
+
+    for (uint32_t i = 0; i < rank && i < PTXRT_MAX_RANK; i++)
+        length += snprintf(out.text + length, sizeof out.text - length, "%s%" PRId64, i ? ", " : "",
+                           shape[i]);
+    snprintf(out.text + length, sizeof out.text - length, "]");
+    return out;
+}
+
+ptxrt_status ptx_resolve_axis(ptxrt_host *host, int64_t axis, uint32_t rank, uint32_t *resolved)
+{
+    int64_t axes = rank ? rank : 1;
+
+    if (axis < -axes || axis >= axes)
+        return ptx_refuse(host, PTXRT_INVALID,
+                          "axis %" PRId64 " is out of range for rank %u: it must be from %" PRId64
+                          " to %" PRId64,
+                          axis, rank, -axes, axes - 1);
+    *resolved = (uint32_t)(axis < 0 ? axis + axes : axis);
+    return PTXRT_OK;
+}
+
+ptxrt_status ptx_check_broadcast(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
+                                 uint32_t rank, const int64_t *shape)
+{
+    if (operand->state != PTXRT_GIVEN)
+        return PTXRT_OK;
+
+    bool fits = operand->rank <= rank;
+    for (uint32_t i = 0; fits && i < operand->rank; i++)
+        fits = operand->shape[i] == 1 || operand->shape[i] == shape[rank - operand->rank + i];
+    if (fits)
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID, "%s has shape %s, which does not broadcast to %s", name,
+                      ptx_show_shape(operand->rank, operand->shape).text,
+                      ptx_show_shape(rank, shape).text);
+}
+
+ptxrt_status ptx_check_same_shape(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
+                                  const char *model_name, const ptxrt_operand *model)
+{
+    if (operand->state != PTXRT_GIVEN)
+        return PTXRT_OK;
+
+    bool same = operand->rank == model->rank;
+    for (uint32_t i = 0; same && i < model->rank; i++)
+        same = operand->shape[i] == model->shape[i];
+    if (same)
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID, "%s has shape %s, but must have that of %s, %s", name,
+                      ptx_show_shape(operand->rank, operand->shape).text, model_name,
+                      ptx_show_shape(model->rank, model->shape).text);
+}
