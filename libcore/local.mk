@@ -2,3 +2,70 @@ pkginclude_HEADERS += \
 	libcore/include/ptxrt/emulator.h \
 	libcore/include/ptxrt/plugin.h \
 	libcore/include/ptxrt/ptxrt.h
+
+libcore_sources = \
+	libcore/arena.c \
+	libcore/arena.h \
+	libcore/cache/cache_directory.c \
+	libcore/cache/cache_entry.c \
+	libcore/cache/cache_entry.h \
+	libcore/cache/compile.c \
+	libcore/cache/disk_cache.c \
+	libcore/cache/disk_cache.h \
+	libcore/cache/module_cache.c \
+	libcore/cache/module_cache.h \
+	libcore/call/attribute.c \
+	libcore/call/bind.c \
+	libcore/call/call.h \
+	libcore/call/emulation.c \
+	libcore/call/emulation.h \
+	libcore/call/host.c \
+	libcore/call/host.h \
+	libcore/call/inquire.c \
+	libcore/call/launch_check.c \
+	libcore/call/overlap.c \
+	libcore/call/plan.c \
+	libcore/call/run.c \
+	libcore/call/tensor.c \
+	libcore/call/tensor.h \
+	libcore/config/config.c \
+	libcore/config/config.h \
+	libcore/config/config_files.c \
+	libcore/config/ini_lines.c \
+	libcore/config/ini_lines.h \
+	libcore/config/values.c \
+	libcore/config/values.h \
+	libcore/device/context.c \
+	libcore/device/device.c \
+	libcore/device/device.h \
+	libcore/device/driver.c \
+	libcore/device/driver.h \
+	libcore/device/memory.c \
+	libcore/device/scratch.c \
+	libcore/device/target.c \
+	libcore/device/target.h \
+	libcore/driver/cuda_api.h \
+	libcore/driver/emulator_api.h \
+	libcore/error.c \
+	libcore/error.h \
+	libcore/files.c \
+	libcore/files.h \
+	libcore/registry/plugin_file.c \
+	libcore/registry/providers.c \
+	libcore/registry/registry.c \
+	libcore/registry/registry.h \
+	libcore/registry/schema.c \
+	libcore/runtime.c \
+	libcore/runtime.h
+libcore_cppflags = -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
+libcore_libs = $(INIH_LIBS) $(XXHASH_LIBS)
+
+lib_LTLIBRARIES += libcore/libptxrt.la
+libcore_libptxrt_la_SOURCES = $(libcore_sources)
+libcore_libptxrt_la_CPPFLAGS = $(AM_CPPFLAGS) $(libcore_cppflags) \
+	-DDATADIR='"$(datadir)"' -DSYSCONFDIR='"$(sysconfdir)"'
+libcore_libptxrt_la_LIBADD = $(libcore_libs)
+libcore_libptxrt_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+	-Wl,--version-script=$(srcdir)/libcore/libptxrt.map
+EXTRA_libcore_libptxrt_la_DEPENDENCIES = libcore/libptxrt.map
+EXTRA_DIST += libcore/libptxrt.map

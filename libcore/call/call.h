@@ -1,0 +1,70 @@
+/* One call, from its arguments to its launches. It lives on the stack, and only the parts in use
+ * are ever written. */
+#ifndef LIBCORE_CALL_H
+#define LIBCORE_CALL_H
+
+#include "host.h"
+#include "tensor.h"
+
+/* Visits the index of each set bit, from the lowest. */
+#define FOR_EACH_BIT(index, mask)                                                                  \
+    for (uint32_t bits_of_##index = (mask), index;                                                 \
+         bits_of_##index && ((index) = (uint32_t)__builtin_ctz(bits_of_##index), true);            \
+         bits_of_##index &= bits_of_##index - 1)
+
+typedef struct request {
+    const ptxrt_runtime *runtime;
+    const ptxrt_device *device; /* NULL to stop after validate() */
+    const char *kernel;
+    const ptxrt_arg *args;
+    size_t arg_count;
+    bool will_run; /* so every tensor must be real, and on the device */
+    bool wants_details;
+} request;
+
+typedef struct planned_launch {
+    ptxrt_launch launch; /* points into this struct, and has 1 for each unused dimension */
+    bool clustered;
+    _Alignas(16) unsigned char key[PTXRT_MAX_KEY_BYTES];
+    char label[PTXRT_MAX_LABEL_BYTES];
+    _Alignas(16) unsigned char arguments[PTXRT_MAX_ARGUMENT_BYTES];
+} planned_launch;
+
+typedef struct call {
+    host_state host; /* first, so that a callback can find the call */
+    const request *asked;
+    const provider *kernel;
+    /* A provider that cannot serve says why, unless the call is `quiet` because another follows.
+     * `misfit` tells that its schema was the obstacle, rather than its own judgement. */
+    bool quiet, misfit;
+
+    uint32_t present; /* a bit for each operand that is not absent */
+    uint32_t shaped;  /* and for each output that validate() has shaped */
+    ptxrt_operand operands[PTXRT_MAX_OPERANDS];
+    extent spans[PTXRT_MAX_OPERANDS];
+    ptxrt_attribute attributes[PTXRT_MAX_ATTRIBUTES];
+    ptxrt_operand outputs[PTXRT_MAX_OPERANDS]; /* the shapes of those that were wanted */
+
+    uint64_t scratch_bytes, least_bytes;
+    bool has_least_bytes;
+    uint32_t launch_count;
+    planned_launch launches[PTXRT_MAX_LAUNCHES];
+} call;
+
+/* Passes the call to the next provider, because this one's schema does not fit. */
+#define call_misfit(plan, ...)                                                                     \
+    ((plan)->misfit = true, (plan)->quiet ? (void)0 : error_set(__VA_ARGS__), PTXRT_UNSUPPORTED)
+
+/* Finds the provider that takes the call, and its launches. */
+ptxrt_status call_plan(call *plan, const request *asked);
+
+/* Its steps, for one provider. */
+ptxrt_status call_bind(call *plan);
+ptxrt_status call_bind_attribute(call *plan, uint32_t index, const ptxrt_arg *arg);
+ptxrt_status call_check_overlap(call *plan);
+ptxrt_status call_add_launch(call *plan, const ptxrt_launch *launch);
+
+/* "a tensor", "a word" and so on. */
+const char *arg_kind_name(uint32_t kind);
+
+#endif

@@ -1,0 +1,41 @@
+/* The host's side of a call into a plugin. */
+#ifndef LIBCORE_HOST_H
+#define LIBCORE_HOST_H
+
+#include "registry/registry.h"
+
+enum { REASON_BYTES = 512 };
+
+typedef struct host_state {
+    ptxrt_host callbacks; /* first, so that a callback can find the rest */
+    const plugin *source;
+    const char *function; /* of the plugin's, now running */
+    ptxrt_status fault;   /* a callback's failure, which stands whatever the plugin returns */
+    char reason[REASON_BYTES];
+} host_state;
+
+/* Every callback but set_reason starts out as a refusal: set those that `function` may use. */
+void host_begin(host_state *host, const plugin *source, const char *function, bool wants_details);
+
+/* Records a callback's outcome, and gives it. */
+static inline ptxrt_status host_note(host_state *host, ptxrt_status status)
+{
+    if (status != PTXRT_OK)
+        host->fault = status;
+    return status;
+}
+
+/* The status of the function as a whole, with its message, which for PTXRT_UNSUPPORTED is made only
+ * if someone will read it. */
+ptxrt_status host_finish(host_state *host, ptxrt_status returned, bool quiet);
+
+/* Each wraps a cause in the plugin's file and the remedy. */
+void plugin_wrap_error(const plugin *source);
+#define plugin_blame_for_error(source) (plugin_wrap_error(source), PTXRT_BAD_PLUGIN)
+#define plugin_blame(source, ...) (error_set(__VA_ARGS__), plugin_blame_for_error(source))
+
+/* The caller frees *ptx. */
+ptxrt_status plugin_emit_ptx(const plugin *source, const void *key, uint32_t key_bytes,
+                             const ptxrt_target *target, char **ptx);
+
+#endif

@@ -1,0 +1,201 @@
+/* Asks a kernel's providers in turn, until one takes the call. */
+#include "call.h"
+
+#include "device/device.h"
+
+static bool has_shape(const ptxrt_operand *operand, uint32_t dtype, uint32_t rank,
+                      const int64_t *shape)
+{
+    if (operand->dtype != dtype || operand->rank != rank || (rank && !shape))
+        return false;
+    for (uint32_t i = 0; i < rank; i++) {
+        if (operand->shape[i] != shape[i])
+            return false;
+    }
+    return true;
+}
+
+/* An output that is not as given waits in `outputs`, since validate() may yet refuse the call, and
+ * must not see its operands change. */
+static ptxrt_status shape_output(call *plan, uint32_t index, uint32_t dtype, uint32_t rank,
+                                 const int64_t *shape)
+{
+    const plugin *source = plan->kernel->source;
+
+    if (index >= PTXRT_MAX_OPERANDS || !(plan->kernel->outputs & 1U << index))
+        return plugin_blame(source, "validate() shaped operand %u, which is not an output", index);
+    const ptxrt_operand *given = &plan->operands[index];
+    if (given->state == PTXRT_ABSENT)
+        return PTXRT_OK;
+    plan->shaped |= 1U << index;
+    plan->outputs[index].state = PTXRT_ABSENT;
+    if (given->state == PTXRT_GIVEN && has_shape(given, dtype, rank, shape))
+        return PTXRT_OK;
+
+    const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[index];
+    if (dtype >= PTXRT_DTYPE_COUNT || !(spec->dtypes & PTXRT_DTYPE_BIT(dtype)))
+        return plugin_blame(source, "validate() gave '%s' a dtype (%s) that its schema forbids",
+                            spec->name, ptxrt_dtype_name(dtype));
+    if (tensor_shape(&plan->outputs[index], dtype, rank, shape) == PTXRT_OK)
+        return PTXRT_OK;
+    /* Only a size can be the caller's fault: widening the dtype may take it past the limit. */
+    bool sound = rank <= PTXRT_MAX_RANK && shape;
+    for (uint32_t i = 0; sound && i < rank; i++)
+        sound = shape[i] >= 0;
+    error_prepend("%sthe output '%s' ", sound ? "" : "as validate() shaped it, ", spec->name);
+    return sound ? PTXRT_INVALID : plugin_blame_for_error(source);
+}
+
+static ptxrt_status set_output(ptxrt_host *host, uint32_t operand, uint32_t dtype, uint32_t rank,
+                               const int64_t *shape)
+{
+    call *plan = (call *)host;
+
+    TRY(plan->host.fault);
+    return host_note(&plan->host, shape_output(plan, operand, dtype, rank, shape));
+}
+
+static ptxrt_status add_launch(ptxrt_host *host, const ptxrt_launch *launch)
+{
+    call *plan = (call *)host;
+
+    TRY(plan->host.fault);
+    return host_note(&plan->host, call_add_launch(plan, launch));
+}
+
+static void set_scratch_bytes(ptxrt_host *host, uint64_t bytes)
+{
+    call *plan = (call *)host;
+
+    plan->scratch_bytes = bytes;
+    if (bytes > LARGEST_TENSOR_BYTES)
+        host_note(&plan->host, plugin_blame(plan->kernel->source,
+                                            "launch_config() asked for %llu bytes of scratch",
+                                            (unsigned long long)bytes));
+}
+
+static void set_least_bytes(ptxrt_host *host, uint64_t bytes)
+{
+    call *plan = (call *)host;
+
+    plan->least_bytes = bytes;
+    plan->has_least_bytes = true;
+}
+
+static ptxrt_status settle_outputs(call *plan)
+{
+    FOR_EACH_BIT(i, plan->present & plan->kernel->outputs)
+    {
+        const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[i];
+        ptxrt_operand *operand = &plan->operands[i];
+        const ptxrt_operand *right = &plan->outputs[i];
+        if (!(plan->shaped & 1U << i)) {
+            if (spec->flags & PTXRT_OPERAND_IN)
+                continue;
+            return plugin_blame(plan->kernel->source, "validate() did not shape the output '%s'",
+                                spec->name);
+        }
+        if (operand->state == PTXRT_WANTED) {
+            *operand = *right;
+        } else if (right->state != PTXRT_ABSENT) {
+            error_set("the output '%s' is ", spec->name);
+            error_append_shape(operand->dtype, operand->rank, operand->shape);
+            error_append(", but this call gives ");
+            error_append_shape(right->dtype, right->rank, right->shape);
+            return PTXRT_INVALID;
+        }
+    }
+    return PTXRT_OK;
+}
+
+static ptxrt_status validate(call *plan, const ptxrt_call *view)
+{
+    const plugin *source = plan->kernel->source;
+
+    plan->shaped = 0;
+    host_begin(&plan->host, source, "validate", plan->asked->wants_details);
+    plan->host.callbacks.set_output = set_output;
+    TRY(host_finish(&plan->host, source->functions.validate(view, &plan->host.callbacks),
+                    plan->quiet));
+    return settle_outputs(plan);
+}
+
+static ptxrt_status configure(call *plan, const ptxrt_call *view)
+{
+    const plugin *source = plan->kernel->source;
+    const ptxrt_device *device = plan->asked->device;
+    ptxrt_host *callbacks = &plan->host.callbacks;
+
+    plan->launch_count = 0;
+    plan->scratch_bytes = 0;
+    plan->has_least_bytes = false;
+    host_begin(&plan->host, source, "launch_config", plan->asked->wants_details);
+    callbacks->add_launch = add_launch;
+    callbacks->set_scratch_bytes = set_scratch_bytes;
+    callbacks->set_least_bytes = set_least_bytes;
+    ptxrt_status status =
+        source->functions.launch_config(view, &device->target, &device->limits, callbacks);
+    return host_finish(&plan->host, status, plan->quiet);
+}
+
+static ptxrt_status ask_provider(call *plan, const provider *kernel, bool quiet)
+{
+    const ptxrt_device *device = plan->asked->device;
+    uint32_t least_sm = kernel->info.spec->least_sm;
+    const ptxrt_call view = {sizeof view,      kernel->index,          plan->operands,
+                             plan->attributes, sizeof *plan->operands, sizeof *plan->attributes};
+
+    plan->kernel = kernel;
+    plan->quiet = quiet;
+    plan->misfit = false;
+    TRY(call_bind(plan));
+    if (device && device->target.sm < least_sm) {
+        if (!quiet)
+            error_set("it needs sm_%u, and the target of %s is sm_%u", least_sm, device->name,
+                      device->target.sm);
+        return PTXRT_UNSUPPORTED;
+    }
+    TRY(call_check_overlap(plan));
+    TRY(validate(plan, &view));
+    return device ? configure(plan, &view) : PTXRT_OK;
+}
+
+/* Providers are pure, so asking them all again gives the reasons that were not worth making the
+ * first time. A call that fits no schema is invalid. */
+__attribute__((noinline)) static ptxrt_status explain_refusals(call *plan, const route *first)
+{
+    char reasons[ERROR_BYTES] = "";
+    bool all_misfit = true;
+
+    for (const route *way = first; way; way = way->next) {
+        size_t used = strlen(reasons);
+        ask_provider(plan, way->to, false);
+        all_misfit &= plan->misfit;
+        snprintf(reasons + used, sizeof reasons - used, "\n  %s: %s", way->to->full_name,
+                 ptxrt_last_error());
+    }
+    return fail(all_misfit ? PTXRT_INVALID : PTXRT_UNSUPPORTED, "no provider takes the call:%s",
+                reasons);
+}
+
+ptxrt_status call_plan(call *plan, const request *asked)
+{
+    ptxrt_status status = PTXRT_UNSUPPORTED;
+    const route *first;
+
+    if (!asked->kernel || (asked->arg_count && !asked->args))
+        return fail(PTXRT_INVALID, "the kernel's name and its arguments must not be NULL");
+    TRY(registry_find(&asked->runtime->plugins, asked->kernel, &first));
+    plan->asked = asked;
+    bool several = first->next != NULL;
+    for (const route *way = first; way && status == PTXRT_UNSUPPORTED; way = way->next)
+        status = ask_provider(plan, way->to, several);
+
+    if (status == PTXRT_OK)
+        return status;
+    if (status == PTXRT_UNSUPPORTED && several)
+        status = explain_refusals(plan, first);
+    else if (status == PTXRT_UNSUPPORTED && plan->misfit)
+        status = PTXRT_INVALID;
+    return fail_within(status, "%s: ", asked->kernel);
+}

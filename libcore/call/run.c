@@ -1,0 +1,235 @@
+/* From a planned call to the stream. */
+#include "call.h"
+
+#include "device/device.h"
+#include "emulation.h"
+
+#include <inttypes.h>
+
+typedef struct job {
+    request asked;
+    const ptxrt_run_options *options;
+    const ptxrt_emulator_options *emulation;
+    ptxrt_emulator_counts *counts;
+    visit stay;
+    CUfunction functions[PTXRT_MAX_LAUNCHES];
+    call plan;
+} job;
+
+static const ptxrt_run_options default_options = {.size = sizeof default_options};
+static const ptxrt_emulator_options default_emulation = {.size = sizeof default_emulation};
+
+/* Messages and disk entries need labels, which a warm call does not pay for. */
+__attribute__((noinline)) static ptxrt_status load_functions(job *work)
+{
+    call *plan = &work->plan;
+    bool may_compile = !(work->options->flags & PTXRT_RUN_NEVER_COMPILE);
+
+    work->asked.wants_details = true;
+    TRY(call_plan(plan, &work->asked));
+    ptxrt_status status = context_relax(&work->stay);
+    for (uint32_t i = 0; status == PTXRT_OK && i < plan->launch_count; i++)
+        status =
+            module_cache_load(&work->stay.life->modules, work->stay.device, plan->kernel->source,
+                              &plan->launches[i].launch, may_compile, &work->functions[i]);
+    return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
+}
+
+static ptxrt_status find_functions(job *work)
+{
+    const call *plan = &work->plan;
+
+    for (uint32_t i = 0; i < plan->launch_count; i++) {
+        work->functions[i] = module_cache_find(&work->stay.life->modules, plan->kernel->source,
+                                               &plan->launches[i].launch);
+        if (!work->functions[i])
+            return load_functions(work);
+    }
+    return PTXRT_OK;
+}
+
+static ptxrt_status launch_one(const driver *api, planned_launch *planned, CUfunction function,
+                               CUstream stream)
+{
+    const ptxrt_launch *launch = &planned->launch;
+    CUlaunchAttribute attributes[2];
+    unsigned count = 0;
+
+    if (planned->clustered)
+        attributes[count++] = (CUlaunchAttribute){
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+            {.clusterDim = {launch->cluster[0], launch->cluster[1], launch->cluster[2]}}};
+    if (launch->flags & PTXRT_LAUNCH_DEPENDENT)
+        attributes[count++] =
+            (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                {.programmaticStreamSerializationAllowed = 1}};
+
+    CUlaunchConfig shape = {launch->grid[0],           launch->grid[1],
+                            launch->grid[2],           launch->block[0],
+                            launch->block[1],          launch->block[2],
+                            launch->shared_bytes,      stream,
+                            count ? attributes : NULL, count};
+    size_t bytes = launch->argument_bytes;
+    void *extra[] = {(void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, planned->arguments,
+                     (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &bytes,
+                     (void *)CU_LAUNCH_PARAM_END_AS_INT};
+    return DRIVER_CALL(api, cuLaunchKernelEx, &shape, function, NULL, bytes ? extra : NULL);
+}
+
+static ptxrt_status launch_all(job *work, uint64_t scratch)
+{
+    call *plan = &work->plan;
+
+    for (uint32_t i = 0; i < plan->launch_count; i++) {
+        planned_launch *planned = &plan->launches[i];
+        for (uint32_t slot = 0; slot < planned->launch.scratch_slot_count; slot++) {
+            unsigned char *at = planned->arguments + planned->launch.scratch_slots[slot];
+            uint64_t address;
+            memcpy(&address, at, sizeof address);
+            address += scratch;
+            memcpy(at, &address, sizeof address);
+        }
+        ptxrt_status status =
+            launch_one(work->stay.device->api, planned, work->functions[i], work->options->stream);
+        if (status != PTXRT_OK)
+            return fail_within(status, "launch %u of %u (entry '%s' of %s): ", i + 1,
+                               plan->launch_count, planned->launch.entry,
+                               plan->kernel->source->info.path);
+    }
+    return PTXRT_OK;
+}
+
+__attribute__((noinline)) static ptxrt_status launch_emulated(job *work, uint64_t scratch)
+{
+    const driver *api = work->stay.device->api;
+    emulation watch;
+
+    emulation_prepare(&watch, &work->plan, scratch, work->emulation);
+    TRY(driver_check(api, api->emulator->begin_call(&watch.record), "begin_call"));
+    ptxrt_status status = launch_all(work, scratch);
+    api->emulator->end_call();
+    if (work->counts)
+        emulation_count(&watch, work->counts);
+    return status;
+}
+
+static ptxrt_status check_own_scratch(const call *plan, const ptxrt_run_options *options)
+{
+    uint64_t address = (uintptr_t)options->scratch;
+    extent span = {address, address + plan->scratch_bytes};
+
+    if (options->scratch_bytes < plan->scratch_bytes)
+        return fail(PTXRT_INVALID,
+                    "the call needs %" PRIu64 " bytes of scratch, but was given %" PRIu64,
+                    plan->scratch_bytes, options->scratch_bytes);
+    if (address % PTXRT_SCRATCH_ALIGNMENT)
+        return fail(PTXRT_INVALID, "the scratch is not aligned to %d bytes",
+                    PTXRT_SCRATCH_ALIGNMENT);
+    FOR_EACH_BIT(i, plan->present)
+    {
+        if (!extents_meet(span, plan->spans[i]))
+            continue;
+        const ptxrt_operand bytes = {
+            .dtype = PTXRT_U8, .rank = 1, .shape = {(int64_t)plan->scratch_bytes}, .strides = {1}};
+        if (overlap_between(&bytes, span, &plan->operands[i], plan->spans[i]) != OVERLAP_NONE)
+            return fail(PTXRT_INVALID, "the scratch overlaps '%s'",
+                        plan->kernel->info.spec->operands[i].name);
+    }
+    return PTXRT_OK;
+}
+
+static ptxrt_status launch_with_scratch(job *work)
+{
+    const ptxrt_run_options *options = work->options;
+    uint64_t bytes = work->plan.scratch_bytes;
+    CUdeviceptr scratch = bytes ? (uintptr_t)options->scratch : 0;
+    bool pooled = bytes && !scratch;
+
+    if (pooled)
+        TRY(scratch_take(&work->stay, bytes, options->stream, &scratch));
+    else if (bytes)
+        TRY(check_own_scratch(&work->plan, options));
+    ptxrt_status status = work->stay.device->api->emulator ? launch_emulated(work, scratch)
+                                                           : launch_all(work, scratch);
+    return pooled ? scratch_give_back(&work->stay, scratch, options->stream, status) : status;
+}
+
+static ptxrt_status perform_in_context(job *work, ptxrt_device *device)
+{
+    TRY(context_enter(device, &work->stay));
+    TRY(find_functions(work));
+    ptxrt_status status = work->asked.will_run ? launch_with_scratch(work) : PTXRT_OK;
+    return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
+}
+
+/* Takes the job's options and its request, which lacks only the device. */
+static ptxrt_status perform(job *work, ptxrt_device *device)
+{
+    if (!device)
+        return fail(PTXRT_INVALID, "the device must not be NULL");
+    TRY(device_check_usable(device));
+    work->asked.runtime = device->runtime;
+    work->asked.device = device;
+    TRY(call_plan(&work->plan, &work->asked));
+    if (!work->plan.launch_count)
+        return PTXRT_OK;
+    return context_leave(&work->stay, perform_in_context(work, device));
+}
+
+static void begin_job(job *work, const char *kernel, const ptxrt_arg *args, size_t arg_count)
+{
+    work->asked =
+        (request){.kernel = kernel, .args = args, .arg_count = arg_count, .will_run = true};
+    work->options = &default_options;
+    work->emulation = &default_emulation;
+    work->counts = NULL;
+}
+
+ptxrt_status ptxrt_run(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,
+                       size_t arg_count, const ptxrt_run_options *options)
+{
+    job work;
+
+    begin_job(&work, kernel, args, arg_count);
+    if (options) {
+        TRY(check_options(options, sizeof *options, PTXRT_RUN_NEVER_COMPILE, "ptxrt_run_options"));
+        work.options = options;
+    }
+    return perform(&work, device);
+}
+
+ptxrt_status ptxrt_compile(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,
+                           size_t arg_count)
+{
+    job work;
+
+    begin_job(&work, kernel, args, arg_count);
+    work.asked.will_run = false;
+    return perform(&work, device);
+}
+
+ptxrt_status ptxrt_emulate(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,
+                           size_t arg_count, const ptxrt_emulator_options *options,
+                           ptxrt_emulator_counts *counts)
+{
+    job work;
+
+    if (device && device->info.kind != PTXRT_DEVICE_EMULATOR)
+        return fail(PTXRT_UNSUPPORTED, "ptxrt_emulate needs an emulator, not %s", device->name);
+    begin_job(&work, kernel, args, arg_count);
+    if (options) {
+        TRY(check_options(options, sizeof *options, PTXRT_EMULATE_REVERSED,
+                          "ptxrt_emulator_options"));
+        if (options->block_count < 0)
+            return fail(PTXRT_INVALID, "ptxrt_emulator_options.block_count is negative");
+        work.emulation = options;
+    }
+    if (counts) {
+        if (counts->size < sizeof *counts)
+            return fail(PTXRT_INVALID, "ptxrt_emulator_counts.size is %u; set it to sizeof(%s)",
+                        counts->size, "ptxrt_emulator_counts");
+        *counts = (ptxrt_emulator_counts){.size = counts->size};
+        work.counts = counts;
+    }
+    return perform(&work, device);
+}

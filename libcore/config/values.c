@@ -1,0 +1,98 @@
+#include "values.h"
+
+#include "files.h"
+#include "ini_lines.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool value_is_switch(const char *text, bool *on)
+{
+    static const char *const words[] = {"off", "on", "no", "yes", "false", "true", "0", "1"};
+
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *on = i % 2;
+            return true;
+        }
+    }
+    return false;
+}
+
+ptxrt_status value_parse_size(const char *text, uint64_t *bytes)
+{
+    static const char units[] = "KMGT";
+    size_t digits = strspn(text, "0123456789");
+    const char *rest = text + digits + strspn(text + digits, " \t");
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    unsigned shift = unit ? 10 * (unsigned)(unit - units + 1) : 0;
+
+    rest += unit != NULL;
+    if (!digits || (*rest && strcasecmp(rest, "B") != 0 && (!unit || strcasecmp(rest, "iB") != 0)))
+        return fail(PTXRT_BAD_CONFIG, "expected a whole number of bytes, K, M, G or T, as in 256M");
+    uint64_t number = strtoull(text, NULL, 10);
+    if (number > (uint64_t)INT64_MAX >> shift)
+        return fail(PTXRT_BAD_CONFIG, "the size is too large");
+    *bytes = number << shift;
+    return PTXRT_OK;
+}
+
+static ptxrt_status expand_specifiers(const char *text, char expanded[PATH_MAX])
+{
+    size_t used = 0;
+
+    for (; *text && used < PATH_MAX - 1; text++) {
+        if (*text != '%' || *++text == '%')
+            expanded[used++] = *text;
+        else if (*text == 'u')
+            used += (size_t)snprintf(expanded + used, PATH_MAX - used, "%u", geteuid());
+        else
+            return fail(PTXRT_BAD_CONFIG, "after '%%' comes 'u', the user's id, or another '%%'");
+    }
+    if (*text || used >= PATH_MAX)
+        return fail(PTXRT_BAD_CONFIG, "the path is longer than %d bytes", PATH_MAX - 1);
+    expanded[used] = '\0';
+    return PTXRT_OK;
+}
+
+ptxrt_status value_parse_path(config *settings, const char *text, const char **path)
+{
+    char expanded[PATH_MAX] = "";
+
+    if (!*text)
+        return fail(PTXRT_BAD_CONFIG, "expected a directory");
+    if (*text == '$' || strstr(text, "/$") || strstr(text, "${"))
+        return fail(PTXRT_BAD_CONFIG, "variables are not expanded; write ~/ for the home directory "
+                                      "and %%u for the user's id");
+    TRY(expand_specifiers(text, expanded));
+
+    if (expanded[0] == '~') {
+        const char *home = environment("HOME");
+        if (expanded[1] && expanded[1] != '/')
+            return fail(PTXRT_BAD_CONFIG, "only ~/ is expanded, not another user's home");
+        *path = home ? arena_printf(settings->memory, "%s%s", home, expanded + 1) : NULL;
+    } else if (expanded[0] == '/') {
+        *path = arena_printf(settings->memory, "%s", expanded);
+    } else {
+        *path = arena_printf(settings->memory, "%s/%s", settings->file_directory, expanded);
+    }
+    return PTXRT_OK;
+}
+
+bool value_matches_host(const char *globs, const char *host)
+{
+    char words[INI_LONGEST_LINE + 1], short_name[HOST_NAME_MAX + 1], *rest = words;
+
+    snprintf(words, sizeof words, "%s", globs);
+    snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(host, "."), host);
+    for (char *glob; (glob = strsep(&rest, ",; \t"));) {
+        if (*glob && (fnmatch(glob, host, FNM_CASEFOLD) == 0 ||
+                      fnmatch(glob, short_name, FNM_CASEFOLD) == 0))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,156 @@
+#include "target.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct known_target {
+    uint32_t sm, ptx_version;
+    uint32_t multiprocessors, threads_per_multiprocessor;
+    uint32_t block_shared_kb, multiprocessor_shared_kb, l2_mb;
+} known_target;
+
+static const known_target targets[] = {
+    {70, 80, 80, 2048, 96, 96, 6},       /* V100 */
+    {75, 80, 40, 1024, 64, 64, 4},       /* T4 */
+    {80, 80, 108, 2048, 163, 164, 40},   /* A100 */
+    {86, 80, 72, 1536, 99, 100, 6},      /* A10 */
+    {87, 80, 16, 1536, 163, 164, 4},     /* Orin */
+    {89, 80, 142, 1536, 99, 100, 96},    /* L40 */
+    {90, 80, 132, 2048, 227, 228, 50},   /* H100 */
+    {100, 86, 148, 2048, 227, 228, 126}, /* B200 */
+    {103, 88, 148, 2048, 227, 228, 126}, /* B300 */
+    {110, 90, 20, 1536, 227, 228, 32},   /* Thor */
+    {120, 87, 170, 1536, 99, 100, 96},   /* RTX 5090 */
+    {121, 88, 48, 1536, 99, 100, 24},    /* GB10 */
+};
+
+static const struct {
+    uint32_t least_sm, features;
+} feature_steps[] = {
+    {80, PTXRT_FEATURE_BF16 | PTXRT_FEATURE_NAN_MINMAX | PTXRT_FEATURE_ASYNC_COPY},
+    {90, PTXRT_FEATURE_CLUSTERS | PTXRT_FEATURE_DEPENDENT_LAUNCH | PTXRT_FEATURE_BF16_ARITHMETIC},
+};
+
+static const struct {
+    int least_driver;
+    uint32_t ptx_version;
+} driver_steps[] = {{12000, 80}, {12010, 81}, {12020, 82}, {12030, 83}, {12040, 84},
+                    {12050, 85}, {12070, 86}, {12080, 87}, {12090, 88}, {13000, 90}};
+
+/* A graph holds such a launch as edge data, which came with CUDA 12.3. */
+enum { DRIVER_CAPTURING_DEPENDENT_LAUNCHES = 12030 };
+
+uint32_t ptxrt_target_at(size_t index)
+{
+    return index < COUNT_OF(targets) ? targets[index].sm : 0;
+}
+
+static ptxrt_target describe(const known_target *known, uint32_t device_sm, uint32_t driver_ptx)
+{
+    ptxrt_target target = {sizeof target, known->sm, known->ptx_version, 0, device_sm, driver_ptx};
+
+    for (size_t i = 0; i < COUNT_OF(feature_steps); i++) {
+        if (known->sm >= feature_steps[i].least_sm)
+            target.features |= feature_steps[i].features;
+    }
+    return target;
+}
+
+ptxrt_status target_choose(uint32_t device_sm, int driver_version, uint32_t max_sm,
+                           ptxrt_target *target)
+{
+    uint32_t driver_ptx = 0;
+
+    for (size_t i = 0; i < COUNT_OF(driver_steps); i++) {
+        if (driver_version >= driver_steps[i].least_driver)
+            driver_ptx = driver_steps[i].ptx_version;
+    }
+    for (size_t i = COUNT_OF(targets); i-- > 0;) {
+        const known_target *known = &targets[i];
+        if (known->sm <= device_sm && known->ptx_version <= driver_ptx &&
+            (!max_sm || known->sm <= max_sm)) {
+            *target = describe(known, device_sm, driver_ptx);
+            if (driver_version < DRIVER_CAPTURING_DEPENDENT_LAUNCHES)
+                target->features &= ~PTXRT_FEATURE_DEPENDENT_LAUNCH;
+            return PTXRT_OK;
+        }
+    }
+    return fail(PTXRT_UNSUPPORTED, "the GPU is sm_%u, and ptxrt needs sm_%d or later", device_sm,
+                LEAST_SM);
+}
+
+ptxrt_status target_nominal(uint32_t sm, ptxrt_target *target, ptxrt_limits *limits)
+{
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        const known_target *known = &targets[i];
+        if (known->sm != sm)
+            continue;
+        *target = describe(known, sm, known->ptx_version);
+        *limits = (ptxrt_limits){
+            .size = sizeof *limits,
+            .multiprocessors = known->multiprocessors,
+            .threads_per_block = 1024,
+            .threads_per_multiprocessor = known->threads_per_multiprocessor,
+            .registers_per_multiprocessor = 65536,
+            .shared_bytes_per_block = known->block_shared_kb << 10,
+            .shared_bytes_per_multiprocessor = known->multiprocessor_shared_kb << 10,
+            .blocks_per_cluster =
+                target->features & PTXRT_FEATURE_CLUSTERS ? PORTABLE_CLUSTER_BLOCKS : 1,
+            .l2_bytes = (uint64_t)known->l2_mb << 20,
+        };
+        return PTXRT_OK;
+    }
+    error_set("unknown target sm_%u; the targets are", sm);
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        error_append("%s sm_%u", i ? "," : "", targets[i].sm);
+    return PTXRT_NOT_FOUND;
+}
+
+static bool parse_number(const char *text, size_t most_digits, uint32_t *number)
+{
+    size_t digits = strspn(text, "0123456789");
+
+    *number = (uint32_t)strtoul(text, NULL, 10);
+    return digits && digits <= most_digits && !text[digits];
+}
+
+/* The rest of the text after a prefix in any letter case, or NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+ptxrt_status target_parse_sm(const char *text, uint32_t *sm)
+{
+    const char *digits = after(text, "sm_");
+
+    if (!digits || !parse_number(digits, 3, sm))
+        return fail(PTXRT_INVALID, "'%.80s' is not a target; write one such as sm_90", text);
+    if (*sm < LEAST_SM)
+        return fail(PTXRT_INVALID, "sm_%u is too old; ptxrt needs sm_%d or later", *sm, LEAST_SM);
+    return PTXRT_OK;
+}
+
+ptxrt_status device_name_parse(const char *text, device_name *name)
+{
+    const char *ordinal = after(text, "cuda:"), *posed = after(text, "emulator:");
+    const char *nominal = after(text, "target:");
+
+    *name = (device_name){PTXRT_DEVICE_CUDA, 0, strcasecmp(text, "auto") == 0};
+    if (name->automatic || strcasecmp(text, "cuda") == 0)
+        return PTXRT_OK;
+    if (ordinal && parse_number(ordinal, 6, &name->number))
+        return PTXRT_OK;
+    if (strcasecmp(text, "emulator") == 0) {
+        *name = (device_name){PTXRT_DEVICE_EMULATOR, EMULATOR_DEFAULT_SM, false};
+        return PTXRT_OK;
+    }
+    if (posed || nominal) {
+        name->kind = posed ? PTXRT_DEVICE_EMULATOR : PTXRT_DEVICE_TARGET;
+        return target_parse_sm(posed ? posed : nominal, &name->number);
+    }
+    return fail(PTXRT_INVALID,
+                "'%.80s' is not a device; write auto, cuda:N, emulator, emulator:sm_XX or "
+                "target:sm_XX",
+                text);
+}

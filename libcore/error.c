@@ -1,0 +1,141 @@
+#include "error.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { LONGEST_SUGGESTION = 127, LARGEST_OPTIONS = 4096 };
+
+static _Thread_local char message[ERROR_BYTES];
+
+void error_set(const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+}
+
+void error_append(const char *format, ...)
+{
+    size_t used = strlen(message);
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(message + used, sizeof message - used, format, values);
+    va_end(values);
+}
+
+void error_prepend(const char *format, ...)
+{
+    char cause[ERROR_BYTES];
+    va_list values;
+
+    memcpy(cause, message, strlen(message) + 1);
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    error_append("%s", cause);
+}
+
+const char *ptxrt_last_error(void)
+{
+    return message;
+}
+
+const char *ptxrt_status_name(ptxrt_status status)
+{
+    static const char *const names[] = {
+        [PTXRT_OK] = "ok",
+        [PTXRT_INVALID] = "invalid",
+        [PTXRT_UNSUPPORTED] = "unsupported",
+        [PTXRT_NO_MEMORY] = "no_memory",
+        [PTXRT_NOT_FOUND] = "not_found",
+        [PTXRT_DISABLED] = "disabled",
+        [PTXRT_BAD_CONFIG] = "bad_config",
+        [PTXRT_BAD_PLUGIN] = "bad_plugin",
+        [PTXRT_NO_DRIVER] = "no_driver",
+        [PTXRT_DRIVER_ERROR] = "driver_error",
+        [PTXRT_NOT_COMPILED] = "not_compiled",
+        [PTXRT_IO_ERROR] = "io_error",
+    };
+
+    return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Levenshtein's distance, ignoring letter case. */
+static size_t edit_distance(const char *a, const char *b, size_t b_length)
+{
+    size_t row[LONGEST_SUGGESTION + 1];
+
+    for (size_t j = 0; j <= b_length; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b_length; j++) {
+            bool differ = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
+            size_t best = smaller(diagonal + differ, smaller(row[j], row[j - 1]) + 1);
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    return row[b_length];
+}
+
+void suggestion_consider(suggestion *nearest, const char *word)
+{
+    size_t length = strlen(word);
+
+    if (length > LONGEST_SUGGESTION || strlen(nearest->typed) > LONGEST_SUGGESTION)
+        return;
+    size_t distance = edit_distance(nearest->typed, word, length);
+    size_t allowed = length < 2 ? 0 : length < 4 ? 1 : length < 9 ? 2 : 3;
+    if (distance <= allowed && (!nearest->best || distance < nearest->distance)) {
+        nearest->best = word;
+        nearest->distance = distance;
+    }
+}
+
+void error_append_suggestion(const suggestion *nearest)
+{
+    if (nearest->best)
+        error_append(" (did you mean '%s'?)", nearest->best);
+}
+
+ptxrt_status check_options(const void *options, size_t known_size, uint32_t known_flags,
+                           const char *type)
+{
+    const uint32_t *head = options;
+    uint32_t size = head[0];
+
+    if (size < known_size || size > LARGEST_OPTIONS)
+        return fail(PTXRT_INVALID, "%s.size is %u; set it to sizeof(%s)", type, size, type);
+    bool newer = (head[1] & ~known_flags) != 0;
+    for (size_t i = known_size; i < size; i++)
+        newer |= ((const unsigned char *)options)[i] != 0;
+    if (newer)
+        return fail(PTXRT_UNSUPPORTED,
+                    "%s sets a flag or field that ptxrt %s does not have; zero it, or upgrade",
+                    type, PACKAGE_VERSION);
+    return PTXRT_OK;
+}
+
+void log_line(const logger *log, ptxrt_log_level level, const char *format, ...)
+{
+    char line[ERROR_BYTES];
+    va_list values;
+
+    if (!log->write)
+        return;
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    log->write(log->user, level, line);
+}

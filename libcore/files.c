@@ -1,0 +1,91 @@
+#include "files.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *environment(const char *name)
+{
+    const char *value = secure_getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+const char *directory_of(arena *memory, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    if (!slash)
+        return ".";
+    return slash == path ? "/" : arena_printf(memory, "%.*s", (int)(slash - path), path);
+}
+
+const char *absolute_path(arena *memory, const char *path)
+{
+    char here[PATH_MAX];
+
+    if (path[0] == '/' || !getcwd(here, sizeof here))
+        return arena_printf(memory, "%s", path);
+    if (strcmp(path, ".") == 0)
+        return arena_printf(memory, "%s", here);
+    return arena_printf(memory, "%s/%s", here, strncmp(path, "./", 2) == 0 ? path + 2 : path);
+}
+
+const char *object_path(arena *memory, const void *address)
+{
+    char real[PATH_MAX];
+    Dl_info object;
+
+    if (!dladdr(address, &object) || !realpath(object.dli_fname, real))
+        return NULL;
+    return arena_printf(memory, "%s", real);
+}
+
+static bool is_wanted(const char *name, const char *suffix)
+{
+    size_t length = strlen(name), suffix_length = strlen(suffix);
+
+    return name[0] != '.' && length > suffix_length &&
+           strcmp(name + length - suffix_length, suffix) == 0;
+}
+
+static int compare_files(const void *left, const void *right)
+{
+    const listed_file *a = *(void *const *)left, *b = *(void *const *)right;
+    int by_name = strcmp(base_name(a->path), base_name(b->path));
+
+    return by_name ? by_name : (a->order > b->order) - (a->order < b->order);
+}
+
+int list_directory(list *files, arena *memory, const char *directory, const char *suffix)
+{
+    DIR *stream = opendir(directory);
+
+    if (!stream) {
+        memory->exhausted |= errno == ENOMEM;
+        return errno == ENOENT ? 0 : errno;
+    }
+    for (struct dirent *entry; (entry = readdir(stream));) {
+        listed_file *file =
+            is_wanted(entry->d_name, suffix) ? list_add(files, memory, sizeof *file) : NULL;
+        if (file) {
+            file->path = arena_printf(memory, "%s/%s", directory, entry->d_name);
+            file->order = files->count;
+        }
+    }
+    closedir(stream);
+    if (files->count)
+        qsort(files->at, files->count, sizeof *files->at, compare_files);
+    return memory->exhausted ? ENOMEM : 0;
+}

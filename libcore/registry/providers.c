@@ -1,0 +1,149 @@
+/* From a kernel's name to its providers. */
+#include "registry.h"
+
+static ptxrt_attribute default_of(const ptxrt_attribute_spec *spec)
+{
+    ptxrt_attribute value = {.present = spec->presence == PTXRT_DEFAULTED};
+
+    if (!value.present)
+        return value;
+    if (spec->type == PTXRT_ATTRIBUTE_DOUBLE) {
+        value.real = spec->default_real;
+    } else if (spec->type == PTXRT_ATTRIBUTE_INT_LIST) {
+        value.items = &spec->default_integer;
+        value.count = 1;
+    } else {
+        value.integer = spec->default_integer;
+    }
+    return value;
+}
+
+static ptxrt_status digest_schema(provider *kernel, arena *memory)
+{
+    const ptxrt_kernel_spec *spec = kernel->info.spec;
+
+    kernel->defaults = arena_alloc(memory, spec->attribute_count, sizeof *kernel->defaults);
+    if (!kernel->defaults)
+        return fail_no_memory();
+    for (uint32_t i = 0; i < spec->operand_count; i++) {
+        if (spec->operands[i].flags & PTXRT_OPERAND_OUT)
+            kernel->outputs |= 1U << i;
+        if (!(spec->operands[i].flags & PTXRT_OPERAND_OPTIONAL))
+            kernel->required_operands |= 1U << i;
+    }
+    for (uint32_t i = 0; i < spec->attribute_count; i++) {
+        kernel->defaults[i] = default_of(&spec->attributes[i]);
+        if (spec->attributes[i].presence == PTXRT_REQUIRED)
+            kernel->required_attributes |= 1U << i;
+    }
+    return PTXRT_OK;
+}
+
+static route *find_route(const registry *plugins, const char *name)
+{
+    route *found;
+
+    HASH_FIND_STR(plugins->routes, name, found);
+    return found;
+}
+
+static ptxrt_status add_route(registry *plugins, arena *memory, const char *name,
+                              const provider *kernel)
+{
+    route *added = arena_alloc(memory, 1, sizeof *added), *last = find_route(plugins, name);
+
+    if (!added)
+        return fail_no_memory();
+    added->to = kernel;
+    if (!last) {
+        HASH_ADD_KEYPTR(hh, plugins->routes, name, strlen(name), added);
+        return added->hh.tbl ? PTXRT_OK : fail_no_memory();
+    }
+    while (last->next)
+        last = last->next;
+    last->next = added;
+    return PTXRT_OK;
+}
+
+ptxrt_status registry_add_kernels(registry *plugins, arena *memory, const plugin *source,
+                                  const list *rules)
+{
+    for (uint32_t i = 0; i < source->kernel_count; i++) {
+        const ptxrt_kernel_spec *spec = &source->kernels[i];
+        provider *kernel = list_add(&plugins->providers, memory, sizeof *kernel);
+        if (!kernel)
+            return fail_no_memory();
+        kernel->source = source;
+        kernel->index = i;
+        kernel->full_name = arena_printf(memory, "%s/%s", source->info.name, spec->name);
+        kernel->info = (ptxrt_kernel_info){spec, &source->info, "on by default", PTXRT_STATE_ON};
+
+        const rule *line = config_last_match(rules, spec->name, kernel->full_name);
+        bool off = line && line->verdict == RULE_OFF;
+        if (line)
+            kernel->info.reason =
+                arena_printf(memory, "turned %s at %s", off ? "off" : "on", line->origin);
+        if (off) {
+            kernel->info.state = PTXRT_STATE_OFF;
+            continue;
+        }
+        TRY(digest_schema(kernel, memory));
+        TRY(add_route(plugins, memory, spec->name, kernel));
+        TRY(add_route(plugins, memory, kernel->full_name, kernel));
+    }
+    return PTXRT_OK;
+}
+
+static ptxrt_status fail_if_turned_off(const registry *plugins, const char *name)
+{
+    for (size_t i = 0; i < plugins->providers.count; i++) {
+        const provider *kernel = plugins->providers.at[i];
+        if (strcmp(name, kernel->info.spec->name) == 0 || strcmp(name, kernel->full_name) == 0)
+            return fail(PTXRT_DISABLED, "kernel '%s' is %s", name, kernel->info.reason);
+    }
+    for (size_t i = 0; i < plugins->files.count; i++) {
+        const ptxrt_plugin_info *file = &((const plugin *)plugins->files.at[i])->info;
+        size_t length = strlen(file->name);
+        if (file->state == PTXRT_STATE_OFF && strncmp(name, file->name, length) == 0 &&
+            name[length] == '/')
+            return fail(PTXRT_DISABLED, "kernel '%.200s': plugin '%s' is %s", name, file->name,
+                        file->reason);
+    }
+    return PTXRT_OK;
+}
+
+static ptxrt_status fail_unknown(const registry *plugins, const char *name)
+{
+    suggestion nearest = {.typed = name};
+    const char *lead = "; the kernels are ";
+
+    for (const route *known = plugins->routes; known; known = known->hh.next)
+        suggestion_consider(&nearest, known->hh.key);
+    error_set("unknown kernel '%.200s'", name);
+    error_append_suggestion(&nearest);
+    if (!plugins->files.count)
+        error_append("; no plugin was found in the search path");
+    for (size_t i = 0; i < plugins->files.count; i++) {
+        const ptxrt_plugin_info *file = &((const plugin *)plugins->files.at[i])->info;
+        if (file->state == PTXRT_STATE_OFF)
+            error_append("; plugin '%s' is %s", file->name, file->reason);
+        else if (file->state == PTXRT_STATE_BROKEN)
+            error_append("; plugin '%s' is broken (%s)", file->name, file->reason);
+    }
+    for (const route *known = plugins->routes; known; known = known->hh.next) {
+        if (!strchr(known->hh.key, '/')) {
+            error_append("%s%s", lead, (const char *)known->hh.key);
+            lead = ", ";
+        }
+    }
+    return PTXRT_NOT_FOUND;
+}
+
+ptxrt_status registry_find(const registry *plugins, const char *name, const route **first)
+{
+    *first = find_route(plugins, name);
+    if (*first)
+        return PTXRT_OK;
+    TRY(fail_if_turned_off(plugins, name));
+    return fail_unknown(plugins, name);
+}

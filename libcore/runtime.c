@@ -1,0 +1,112 @@
+#include "runtime.h"
+
+#include "device/device.h"
+#include "files.h"
+
+#include <stdlib.h>
+
+static const char version[] = PACKAGE_VERSION;
+
+const char *ptxrt_version(void)
+{
+    return version;
+}
+
+static ptxrt_status load(ptxrt_runtime *runtime, const ptxrt_open_options *options)
+{
+    arena *memory = &runtime->memory;
+    const char *library = object_path(memory, version);
+
+    if (!library)
+        return fail(PTXRT_IO_ERROR, "cannot find libptxrt's own file, beside which its plugins "
+                                    "lie; was it moved, or loaded by a relative path?");
+    runtime->private_directory = arena_printf(memory, "%s/ptxrt", directory_of(memory, library));
+
+    runtime->settings = (config){.memory = memory, .log = &runtime->log};
+    TRY(config_load(&runtime->settings, options->config_file,
+                    arena_printf(memory, "%s/%d", runtime->private_directory, PTXRT_ABI_MAJOR)));
+    TRY(registry_load(&runtime->plugins, &runtime->settings, options));
+    disk_cache_init(&runtime->cache, &runtime->settings, options);
+    return PTXRT_OK;
+}
+
+ptxrt_status ptxrt_open(const ptxrt_open_options *options, ptxrt_runtime **runtime)
+{
+    static const ptxrt_open_options defaults = {.size = sizeof defaults};
+
+    if (!runtime)
+        return fail_null("runtime");
+    *runtime = NULL;
+    options = options ? options : &defaults;
+    TRY(check_options(options, sizeof *options,
+                      PTXRT_OPEN_ONLY_PLUGIN_FILE | PTXRT_OPEN_NO_DISK_CACHE,
+                      "ptxrt_open_options"));
+    if ((options->flags & PTXRT_OPEN_ONLY_PLUGIN_FILE) && !options->plugin_file)
+        return fail(PTXRT_INVALID, "PTXRT_OPEN_ONLY_PLUGIN_FILE needs a plugin_file");
+
+    ptxrt_runtime *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return fail_no_memory();
+    opened->log = (logger){options->log, options->log_user};
+    pthread_mutex_init(&opened->lock, NULL);
+
+    ptxrt_status status = load(opened, options);
+    if (opened->memory.exhausted)
+        status = fail_no_memory();
+    if (status == PTXRT_OK)
+        *runtime = opened;
+    else
+        ptxrt_close(opened);
+    return status;
+}
+
+void ptxrt_close(ptxrt_runtime *runtime)
+{
+    if (!runtime)
+        return;
+    while (runtime->devices)
+        ptxrt_device_close(runtime->devices);
+    driver_unload(&runtime->cuda);
+    driver_unload(&runtime->emulator);
+    registry_free(&runtime->plugins);
+    arena_free(&runtime->memory);
+    pthread_mutex_destroy(&runtime->lock);
+    free(runtime);
+}
+
+const ptxrt_plugin_info *ptxrt_plugin_at(const ptxrt_runtime *runtime, size_t index)
+{
+    if (!runtime || index >= runtime->plugins.files.count)
+        return NULL;
+    return &((const plugin *)runtime->plugins.files.at[index])->info;
+}
+
+const ptxrt_kernel_info *ptxrt_kernel_at(const ptxrt_runtime *runtime, size_t index)
+{
+    if (!runtime || index >= runtime->plugins.providers.count)
+        return NULL;
+    return &((const provider *)runtime->plugins.providers.at[index])->info;
+}
+
+const ptxrt_setting *ptxrt_setting_at(const ptxrt_runtime *runtime, size_t index)
+{
+    if (!runtime || index >= runtime->settings.effective.count)
+        return NULL;
+    return runtime->settings.effective.at[index];
+}
+
+ptxrt_status ptxrt_kernel_find(const ptxrt_runtime *runtime, const char *kernel, size_t index,
+                               const ptxrt_kernel_info **info)
+{
+    const route *found;
+
+    if (!runtime || !kernel || !info)
+        return fail_null("runtime, kernel and info");
+    *info = NULL;
+    TRY(registry_find(&runtime->plugins, kernel, &found));
+    for (; found && index; index--)
+        found = found->next;
+    if (found)
+        *info = &found->to->info;
+    return PTXRT_OK;
+}

@@ -1,0 +1,26 @@
+#ifndef LIBCORE_RUNTIME_H
+#define LIBCORE_RUNTIME_H
+
+#include "cache/disk_cache.h"
+#include "config/config.h"
+#include "device/driver.h"
+#include "registry/registry.h"
+
+#include <pthread.h>
+
+struct ptxrt_runtime {
+    /* These never change once the runtime is open. */
+    arena memory;
+    logger log;
+    const char *private_directory; /* holds the emulator and the built-in plugins */
+    config settings;
+    registry plugins;
+
+    disk_cache cache;
+
+    pthread_mutex_t lock; /* guards the rest */
+    driver cuda, emulator;
+    ptxrt_device *devices;
+};
+
+#endif
