@@ -1,0 +1,1 @@
+include tests/bad_plugins/local.mk
