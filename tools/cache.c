@@ -1,0 +1,85 @@
+/* ptxrt cache list and ptxrt cache clear */
+#include "command.h"
+
+#include <string.h>
+
+static void add_entry(void *rows, const ptxrt_cache_entry *entry)
+{
+    json_t *row = json_object();
+
+    json_put(row, "variant", json_text(entry->label));
+    json_put(row, "damaged", json_boolean(!entry->label));
+    json_put(row, "sm", json_integer(entry->sm));
+    json_put(row, "bytes", json_integer((json_int_t)entry->bytes));
+    json_put(row, "place", json_text(entry->place == PTXRT_CACHE_SHARED ? "shared" : "user"));
+    json_put(row, "path", json_text(entry->path));
+    json_add(rows, row);
+}
+
+static void print_entries(const json_t *answer)
+{
+    static const column columns[] = {
+        {"PLACE", "place"}, {"SM", "sm"}, {"BYTES", "bytes"}, {"VARIANT", "variant"}, {NULL, NULL}};
+    json_t *entries = json_object_get(answer, "entries"), *row;
+    size_t count = json_array_size(entries), index;
+
+    json_array_foreach (entries, index, row)
+        if (json_is_true(json_object_get(row, "damaged")))
+            json_put(row, "variant", json_sprintf("damaged: %s", json_text_at(row, "path")));
+    if (count)
+        print_table(entries, columns, "");
+    printf("%zu %s, %lld bytes\n", count, count == 1 ? "entry" : "entries",
+           json_integer_at(answer, "bytes"));
+}
+
+static bool list_entries(invocation *self)
+{
+    json_t *rows = json_array(), *row;
+    json_int_t bytes = 0;
+    size_t index;
+
+    if (!succeeded(ptxrt_cache_list(self->runtime, add_entry, rows))) {
+        json_decref(rows);
+        return false;
+    }
+    json_array_foreach (rows, index, row)
+        bytes += json_integer_at(row, "bytes");
+    print_answer(self, json_pack("{s:o, s:I}", "entries", rows, "bytes", bytes), print_entries);
+    return true;
+}
+
+static void print_removed(const json_t *answer)
+{
+    long long removed = json_integer_at(answer, "removed");
+
+    printf("removed %lld file%s\n", removed, plural(removed));
+}
+
+static bool clear_entries(invocation *self)
+{
+    size_t removed = 0;
+
+    if (!succeeded(ptxrt_cache_clear(self->runtime, &removed)))
+        return false;
+    print_answer(self, json_pack("{s:I}", "removed", (json_int_t)removed), print_removed);
+    return true;
+}
+
+bool command_cache(invocation *self)
+{
+    const char *action = options_shift(&self->typed);
+
+    if (!action)
+        return fail_usage("cache needs one of list, clear and warm");
+    if (strcmp(action, "warm") == 0)
+        return command_cache_warm(self);
+
+    bool lists = strcmp(action, "list") == 0;
+    if (!lists && strcmp(action, "clear") != 0)
+        return fail_usage("cache takes list, clear or warm, not '%s'", action);
+    if (self->typed.word_count)
+        return fail_usage("unexpected argument '%s'", self->typed.words[0]);
+    return options_allow(&self->typed, ~OPTION_BIT(OPTION_TO),
+                         lists ? "cache list" : "cache clear") &&
+           open_runtime(self) && (lists ? list_entries(self) : clear_entries(self));
+}

@@ -1,0 +1,99 @@
+/* One call as the user typed it. It is parsed, then shaped, then loaded, so that each mistake is
+ * found before anything costly is done. A call points into itself, so it is never copied. */
+#ifndef TOOLS_CALL_H
+#define TOOLS_CALL_H
+
+#include "npy.h"
+#include "options.h"
+
+#include <ptxrt/ptxrt.h>
+
+enum {
+    MAX_ARGS = PTXRT_MAX_OPERANDS + PTXRT_MAX_ATTRIBUTES,
+    MAX_LIST_ITEMS = 64,
+    MAX_RANGES = 32,
+};
+
+typedef enum operand_source {
+    FROM_KERNEL, /* an output, shaped by the kernel */
+    FROM_FILE,
+    FROM_RANDOM, /* for an output, only its shape counts */
+    FROM_CONSTANT
+} operand_source;
+
+typedef struct operand {
+    const char *name;
+    uint32_t flags;  /* PTXRT_OPERAND_* */
+    uint64_t dtypes; /* that any provider takes */
+    operand_source source;
+    const char *path; /* to read, to write, or both; NULL for none */
+    bool printed;
+    long double constant;
+    FILE *stream; /* between shaping and loading */
+    npy_header header;
+    tensor host;
+    DLTensor view; /* what the library is shown */
+    ptxrt_arg *arg;
+} operand;
+
+/* FIRST..LAST, typed in place of the number at `value`. */
+typedef struct range {
+    int64_t first, last;
+    int64_t *value;
+} range;
+
+typedef struct call {
+    const ptxrt_runtime *runtime;
+    char *kernel;
+    uint32_t dtype; /* of --dtype, or NO_DTYPE */
+    ptxrt_arg args[MAX_ARGS];
+    size_t arg_count;
+    operand operands[PTXRT_MAX_OPERANDS];
+    size_t operand_count;
+    int64_t lists[MAX_ARGS][MAX_LIST_ITEMS]; /* by argument */
+    range ranges[MAX_RANGES];
+    size_t range_count;
+    char *line; /* which call_parse_example() split */
+} call;
+
+static inline bool is_input(const operand *item)
+{
+    return item->flags & PTXRT_OPERAND_IN;
+}
+
+static inline bool is_output(const operand *item)
+{
+    return item->flags & PTXRT_OPERAND_OUT;
+}
+
+/* Reads KERNEL NAME=VALUE... and --dtype, and opens no file. The call borrows the words. These two
+ * give NULL on failure. */
+call *call_parse(const ptxrt_runtime *runtime, const options *typed);
+call *call_parse_example(const ptxrt_runtime *runtime, const ptxrt_kernel_info *kernel,
+                         const char *example);
+void call_free(call *request);
+
+/* Adds an operand that has no value yet. NULL on failure. */
+operand *call_add_operand(call *request, const char *name);
+operand *call_find_operand(call *request, const char *name);
+
+/* Fails if the call holds a range. */
+bool call_is_single(const call *request);
+
+/* Moves the ranges on by one step, equal ones together. False after the last. */
+bool call_step(call *request);
+uint64_t call_step_count(const call *request);
+
+/* Reads the files' headers, and has the kernel shape the outputs, so that `args` can be planned. */
+bool call_shape(call *request);
+/* Its two halves. */
+bool call_shape_inputs(call *request);
+ptxrt_status call_shape_outputs(call *request);
+
+/* Gives each input its host data. */
+bool call_load(call *request);
+
+/* Passes the operand to the library as the contiguous tensor `host` describes, at `data`. */
+void operand_show(operand *item, void *data);
+
+#endif

@@ -1,0 +1,148 @@
+/* Gives a parsed call its shapes, and then its inputs' data. */
+#include "call.h"
+#include "failure.h"
+
+#include <errno.h>
+#include <string.h>
+
+void operand_show(operand *item, void *data)
+{
+    item->view = (DLTensor){
+        .data = data,
+        .device = item->view.device,
+        .ndim = (int)item->host.rank,
+        .dtype = ptxrt_dtype_to_dlpack(item->host.dtype),
+        .shape = item->host.shape,
+    };
+    item->arg->value.tensor = &item->view;
+}
+
+static bool fail_in_operand(const operand *item)
+{
+    return item->source == FROM_FILE ? fail_in("%s=%s", item->name, item->path)
+                                     : fail_in("%s", item->name);
+}
+
+static bool open_file(operand *item)
+{
+    item->stream = strcmp(item->path, "-") == 0 ? stdin : fopen(item->path, "rbe");
+    if (!item->stream)
+        return fail("%s", strerror(errno));
+    if (!npy_read_header(item->stream, &item->header))
+        return false;
+    item->host = item->header.array;
+    return true;
+}
+
+/* NumPy's integers are int64 unless asked otherwise, so a file takes the operand's widest. */
+static uint32_t integer_dtype_of(const operand *item)
+{
+    static const uint32_t widest_first[] = {PTXRT_I64, PTXRT_U64, PTXRT_I32, PTXRT_U32,
+                                            PTXRT_I16, PTXRT_U16, PTXRT_I8,  PTXRT_U8};
+
+    for (size_t i = 0; i < LENGTH_OF(widest_first); i++)
+        if (item->dtypes & PTXRT_DTYPE_BIT(widest_first[i]))
+            return widest_first[i];
+    return item->host.dtype;
+}
+
+static bool choose_dtype(const call *request, operand *item)
+{
+    bool follows_kernel = item->flags & PTXRT_OPERAND_KERNEL_DTYPE;
+    uint32_t *dtype = &item->host.dtype;
+
+    if (follows_kernel && request->dtype != NO_DTYPE)
+        *dtype = request->dtype;
+    else if (item->source == FROM_FILE && !dtype_is_float(*dtype) &&
+             !(item->dtypes & PTXRT_DTYPE_BIT(*dtype)))
+        *dtype = integer_dtype_of(item);
+
+    if (!(item->dtypes & PTXRT_DTYPE_BIT(*dtype)))
+        return fail("its dtype is %s, and %s takes %s%s", ptxrt_dtype_name(*dtype), request->kernel,
+                    dtype_names(item->dtypes).text,
+                    follows_kernel && request->dtype == NO_DTYPE ? "; --dtype converts it" : "");
+    return item->source != FROM_CONSTANT || element_fits(*dtype, item->constant) ||
+           fail_usage("%s cannot hold %.20Lg", ptxrt_dtype_name(*dtype), item->constant);
+}
+
+ptxrt_status call_shape_outputs(call *request)
+{
+    ptxrt_output outputs[PTXRT_MAX_OPERANDS];
+    size_t count = 0;
+    bool any_named = false;
+
+    for (size_t i = 0; i < request->operand_count; i++)
+        any_named |= is_output(&request->operands[i]);
+    ptxrt_status status = ptxrt_infer(request->runtime, request->kernel, request->args,
+                                      request->arg_count, outputs, &count);
+    if (!succeeded(status))
+        return status;
+    for (size_t i = 0; i < count; i++) {
+        operand *item = call_find_operand(request, outputs[i].name);
+        if (!item && !(item = call_add_operand(request, outputs[i].name)))
+            return PTXRT_INVALID;
+        item->printed |= !any_named && i == 0;
+        item->host.dtype = outputs[i].dtype;
+        item->host.rank = outputs[i].rank;
+        memcpy(item->host.shape, outputs[i].shape, outputs[i].rank * sizeof(int64_t));
+    }
+    return PTXRT_OK;
+}
+
+bool call_shape_inputs(call *request)
+{
+    for (size_t i = 0; i < request->operand_count; i++) {
+        operand *item = &request->operands[i];
+        if (item->source == FROM_KERNEL)
+            continue;
+        if ((item->source == FROM_FILE && !open_file(item)) || !choose_dtype(request, item) ||
+            !tensor_check_size(&item->host))
+            return fail_in_operand(item);
+        operand_show(item, NULL);
+    }
+    return true;
+}
+
+bool call_shape(call *request)
+{
+    return call_shape_inputs(request) && call_shape_outputs(request) == PTXRT_OK;
+}
+
+/* Integer operands are mostly lengths or indices along the float input's last axis. */
+static int64_t random_integer_bound(const call *request)
+{
+    const tensor *largest = NULL;
+
+    for (size_t i = 0; i < request->operand_count; i++) {
+        const operand *item = &request->operands[i];
+        if (is_input(item) && (!largest || tensor_count(&item->host) > tensor_count(largest)))
+            largest = &item->host;
+    }
+    return largest && largest->rank ? largest->shape[largest->rank - 1] : 1;
+}
+
+static bool load_input(const call *request, operand *item)
+{
+    if (item->source == FROM_FILE) {
+        uint32_t dtype = item->host.dtype;
+        return npy_read_data(item->stream, &item->header, &item->host) &&
+               tensor_convert(&item->host, dtype);
+    }
+    if (!tensor_allocate(&item->host))
+        return false;
+    if (item->source == FROM_CONSTANT)
+        tensor_fill(&item->host, item->constant);
+    else
+        tensor_fill_random(&item->host, item->name, random_integer_bound(request));
+    return true;
+}
+
+bool call_load(call *request)
+{
+    for (size_t i = 0; i < request->operand_count; i++) {
+        operand *item = &request->operands[i];
+        if (is_input(item) && !load_input(request, item))
+            return fail_in_operand(item);
+    }
+    return true;
+}

@@ -1,0 +1,194 @@
+/* The purity stage: each question is put to the plugin again in other circumstances, and must get
+ * its first answer. */
+#include "probe.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { MAX_QUESTIONS = 512, THREADS = 4, PLANS_PER_THREAD = 4 };
+
+#define PART_BIT(part) (1u << (part))
+#define ALL_PARTS (PART_BIT(PART_COUNT) - 1)
+
+typedef struct question {
+    probe asked;
+    answers first;
+    char *place;
+} question;
+
+typedef struct survey {
+    question *questions;
+    size_t count;
+} survey;
+
+static const manner plain = {.wants_details = true};
+
+static const char *const part_names[PART_COUNT] = {
+    [PART_VERDICT] = "the status or reason of validate() or launch_config()",
+    [PART_OUTPUTS] = "an output's shape or dtype from validate()",
+    [PART_KEYS] = "a variant's key from launch_config()",
+    [PART_LAUNCHES] = "a launch's shape, entry or scratch from launch_config()",
+    [PART_ARGUMENTS] = "a launch's argument bytes from launch_config()",
+    [PART_DETAILS] = "a label or the least bytes from launch_config()",
+    [PART_PTX] = "the text from emit_ptx()",
+};
+
+static const struct circumstance {
+    manner how;
+    unsigned parts;
+    bool after_another; /* plans another call between this one's plan and its PTX */
+    const char *when, *remedy;
+} circumstances[] = {
+    {{.wants_details = true},
+     ALL_PARTS,
+     false,
+     "when the call is repeated",
+     "Keep no state: no static or global variable, counter, clock or random number. Zero the key "
+     "and the arguments with memset(), padding included, before filling them."},
+    {{.wants_details = true},
+     ALL_PARTS,
+     true,
+     "after another call was planned",
+     "emit_ptx() may use only its key and the target, so put all that it needs in the key."},
+    {{.wants_details = true, .stack_fill = 0xa5},
+     ALL_PARTS & ~PART_BIT(PART_ARGUMENTS),
+     false,
+     "with what the stack held before",
+     "Initialise every variable. Zero the key with memset(), padding included, and point the key "
+     "at nothing."},
+    {{.wants_details = false},
+     ALL_PARTS & ~PART_BIT(PART_DETAILS),
+     false,
+     "with wants_details",
+     "Let wants_details decide only whether labels and least bytes are given."},
+};
+
+/* The first of `parts` in which the answers differ, or PART_COUNT. */
+static answer_part difference(const answers *a, const answers *b, unsigned parts)
+{
+    answer_part part = 0;
+
+    while (part < PART_COUNT && (!(parts & PART_BIT(part)) || a->digests[part] == b->digests[part]))
+        part++;
+    return part;
+}
+
+static void add_questions(checker *self, survey *all, const example *sample)
+{
+    static const uint32_t preferred[] = {90, 70};
+
+    for (uint32_t i = 0; i < LENGTH_OF(preferred) && all->count < MAX_QUESTIONS; i++) {
+        uint32_t sm = example_target(self, sample, PTXRT_DEVICE_TARGET, preferred[i]);
+        if (!sm)
+            return;
+        question *next = &all->questions[all->count++];
+        next->asked = probe_of(self, sample, check_device(self, PTXRT_DEVICE_TARGET, sm), i);
+        next->place = text_of("%s %s, for sm_%u", sample->kernel->spec->name, sample->text, sm);
+        probe_plan(&next->asked, plain, &next->first);
+        probe_emit(&next->asked, plain, &next->first);
+    }
+}
+
+/* The questions borrow from the calls, which last until the stage's process ends. */
+static void collect_questions(checker *self, survey *all)
+{
+    const ptxrt_kernel_info *kernel;
+
+    for (size_t i = 0; (kernel = ptxrt_kernel_at(self->runtime, i)); i++)
+        for (const char *const *text = kernel->spec->examples; text && *text; text++) {
+            check_doing(self, "%s %s", kernel->spec->name, *text);
+            example sample = {kernel, *text, example_call(self, kernel, *text)};
+            if (sample.request)
+                add_questions(self, all, &sample);
+        }
+}
+
+static bool ask_again(checker *self, const survey *all, const struct circumstance *change)
+{
+    answers again, other;
+
+    for (size_t i = all->count; i-- > 0;) {
+        const question *one = &all->questions[i];
+        check_doing(self, "%s", one->place);
+        probe_plan(&one->asked, change->how, &again);
+        if (change->after_another)
+            probe_plan(&all->questions[(i + 2) % all->count].asked, change->how, &other);
+        probe_emit(&one->asked, change->how, &again);
+        self->log->steps++;
+
+        answer_part part = difference(&one->first, &again, change->parts);
+        if (part != PART_COUNT)
+            return check_finding(self, change->remedy, "impure: %s changes %s", part_names[part],
+                                 change->when);
+    }
+    return true;
+}
+
+typedef struct asker {
+    pthread_t thread;
+    const survey *all;
+    size_t start;
+    const question *differed;
+    answer_part part;
+} asker;
+
+static void *ask_in_thread(void *argument)
+{
+    const manner yielding = {.wants_details = true, .yields = true};
+    asker *me = argument;
+    answers again;
+
+    for (size_t i = 0; !me->differed && i < PLANS_PER_THREAD * me->all->count; i++) {
+        const question *one = &me->all->questions[(me->start + i) % me->all->count];
+        bool emits = i < me->all->count;
+        probe_plan(&one->asked, yielding, &again);
+        if (emits)
+            probe_emit(&one->asked, yielding, &again);
+        me->part = difference(&one->first, &again, ALL_PARTS & ~(emits ? 0 : PART_BIT(PART_PTX)));
+        if (me->part != PART_COUNT)
+            me->differed = one;
+    }
+    return NULL;
+}
+
+static void ask_together(checker *self, const survey *all)
+{
+    asker askers[THREADS];
+    size_t started = 0;
+
+    check_doing(self, "the examples, from %d threads at once", THREADS);
+    for (; started < THREADS; started++) {
+        askers[started] = (asker){.all = all, .start = started};
+        if (pthread_create(&askers[started].thread, NULL, ask_in_thread, &askers[started]) != 0)
+            break;
+    }
+    for (size_t i = 0; i < started; i++)
+        pthread_join(askers[i].thread, NULL);
+    self->log->steps += (long long)(started * PLANS_PER_THREAD * all->count);
+    if (started < THREADS)
+        check_skip(self, "cannot start %d threads", THREADS);
+    for (size_t i = 0; i < started && !self->log->finding_count; i++)
+        if (askers[i].differed) {
+            check_doing(self, "%s", askers[i].differed->place);
+            check_finding(self, "Keep each buffer on the stack: many threads may call at once.",
+                          "impure: %s changes when other threads call too",
+                          part_names[askers[i].part]);
+        }
+}
+
+void check_purity(checker *self)
+{
+    survey all = {allocated(calloc(MAX_QUESTIONS, sizeof *all.questions)), 0};
+    bool pure = true;
+
+    collect_questions(self, &all);
+    if (all.count == 0)
+        check_skip(self, "no example gave it anything to try");
+    for (size_t i = 0; pure && i < LENGTH_OF(circumstances); i++)
+        pure = ask_again(self, &all, &circumstances[i]);
+    if (pure)
+        ask_together(self, &all);
+    for (size_t i = 0; i < all.count; i++)
+        free(all.questions[i].place);
+    free(all.questions);
+}

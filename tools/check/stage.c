@@ -1,0 +1,159 @@
+/* Runs one stage in a child process, and keeps its journal. */
+#include "check.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { EXIT_UNLOADABLE = 3 };
+
+void check_doing(checker *self, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(self->log->place, sizeof self->log->place, format, arguments);
+    va_end(arguments);
+    alarm(self->timeout_seconds);
+}
+
+bool check_finding(checker *self, const char *remedy, const char *format, ...)
+{
+    journal *log = self->log;
+    va_list arguments;
+
+    /* Past the limit the newest takes the last place, so that a crash is never left out. */
+    log->finding_count += log->finding_count < MAX_FINDINGS;
+    finding *found = &log->findings[log->finding_count - 1];
+    memcpy(found->place, log->place, sizeof found->place);
+    snprintf(found->remedy, sizeof found->remedy, "%s", remedy);
+    va_start(arguments, format);
+    vsnprintf(found->problem, sizeof found->problem, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool check_failure(checker *self, ptxrt_status status)
+{
+    const char *remedy = "Mend the plugin so that this call succeeds, or refuse the call.";
+
+    if (status == PTXRT_INVALID)
+        remedy = "PTXRT_INVALID is for calls that no provider could run. Mend the example if it is "
+                 "one; else return PTXRT_UNSUPPORTED, so that the next provider is asked.";
+    else if (status == PTXRT_BAD_PLUGIN)
+        remedy =
+            "Mend what the message names, by the rules in <ptxrt/plugin.h>, or refuse the call "
+            "as PTXRT_UNSUPPORTED. 'ptxrt emit' prints the PTX.";
+    else if (status == PTXRT_DRIVER_ERROR)
+        remedy = "Find the line with 'ptxrt emit'. Guard each access by the tensor's size, follow "
+                 "its strides and alignment or refuse them, and put a barrier between a write to "
+                 "shared memory and another thread's use of it.";
+    return check_finding(self, remedy, "%s", ptxrt_last_error());
+}
+
+void check_skip(checker *self, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(self->log->skipped, sizeof self->log->skipped, format, arguments);
+    va_end(arguments);
+}
+
+ptxrt_device *check_device(checker *self, ptxrt_device_kind kind, uint32_t sm)
+{
+    size_t index = 0;
+    char name[32];
+
+    while (index + 1 < MAX_TARGETS && ptxrt_target_at(index) != sm)
+        index++;
+    ptxrt_device **device = &self->devices[kind][index];
+    snprintf(name, sizeof name, "%s:sm_%u", kind == PTXRT_DEVICE_TARGET ? "target" : "emulator",
+             sm);
+    if (!*device && ptxrt_device_open(self->runtime, name, device) != PTXRT_OK)
+        check_skip(self, "%s", ptxrt_last_error());
+    return *device;
+}
+
+static bool load_plugin(checker *self)
+{
+    ptxrt_open_options how = {
+        .size = sizeof how,
+        .flags = PTXRT_OPEN_ONLY_PLUGIN_FILE | PTXRT_OPEN_NO_DISK_CACHE,
+        .config_file = self->config_file,
+        .plugin_file = self->path,
+    };
+
+    check_doing(self, "loading the plugin, and calling describe()");
+    if (ptxrt_open(&how, &self->runtime) != PTXRT_OK)
+        return check_finding(self,
+                             "Mend what the message names. <ptxrt/plugin.h> has the rules for the "
+                             "descriptor and the schemas.",
+                             "%s", ptxrt_last_error());
+    void *library = dlopen(self->path, RTLD_NOW);
+    self->plugin = library ? dlsym(library, "ptxrt_plugin_descriptor") : NULL;
+    return self->plugin ||
+           check_finding(self, "Leave the file alone while it is being checked.", "%s", dlerror());
+}
+
+_Noreturn static void be_child(checker *self, stage_fn *stage)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGALRM, SIG_DFL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* What a plugin prints must not land in the report. */
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+
+    bool loaded = load_plugin(self);
+    if (loaded)
+        stage(self);
+    self->log->finished = true;
+    fflush(stdout);
+    _exit(loaded ? EXIT_SUCCESS : EXIT_UNLOADABLE);
+}
+
+static void report_end(checker *self, int status)
+{
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        check_finding(
+            self,
+            "Look for a loop that never ends, in the plugin or in its PTX. If the call is "
+            "merely large, make it smaller or raise --timeout.",
+            "it hung: no answer in %u second%s", self->timeout_seconds,
+            plural(self->timeout_seconds));
+    else if (WIFSIGNALED(status))
+        check_finding(self,
+                      "Run the check under 'gdb -ex \"set follow-fork-mode child\"' or valgrind to "
+                      "see where. A function must refuse what it cannot handle, and never crash.",
+                      "it crashed: %s", strsignal(WTERMSIG(status)));
+    else
+        check_finding(self, "Never end the process: give a reason, and return a status.",
+                      "it crashed: the process exited with status %d", WEXITSTATUS(status));
+}
+
+bool run_stage(checker *self, stage_fn *stage)
+{
+    int status = 0;
+
+    memset(self->log, 0, sizeof *self->log);
+    fflush(stdout);
+    signal(SIGCHLD, SIG_DFL);
+    pid_t child = fork();
+    if (child == 0)
+        be_child(self, stage);
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return check_finding(self, "Try again when this machine is less busy.",
+                             "cannot start a process: %s", strerror(errno));
+    if (!self->log->finished)
+        report_end(self, status);
+    return self->log->finished && status == 0;
+}

@@ -1,0 +1,255 @@
+#include "trial.h"
+
+#include "../buffers.h"
+#include "../schema.h"
+
+#include <inttypes.h>
+#include <ptxrt/emulator.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROW_PADDING = 3, INPUT_GAP_FILL = 0xff /* NaN in every float dtype */ };
+
+static const uint8_t output_fills[2] = {0x5a, 0xc3};
+
+const char *const layout_names[LAYOUT_COUNT] = {
+    [LAYOUT_ALIGNED] = "aligned",         [LAYOUT_SHIFTED] = "one element past aligned",
+    [LAYOUT_PADDED] = "with padded rows", [LAYOUT_SPACED] = "with a gap after each element",
+    [LAYOUT_IN_PLACE] = "in place",
+};
+
+/* One operand's stretch of device memory, gaps and all, and its image on the host. */
+typedef struct placement {
+    operand *item;
+    const struct placement *owner; /* itself, or the input whose memory it shares */
+    int64_t strides[PTXRT_MAX_RANK];
+    size_t lead, bytes, element_bytes;
+    bool has_gaps;
+    uint8_t *image;
+    void *memory;
+} placement;
+
+typedef struct trial {
+    checker *check;
+    call *request;
+    ptxrt_device *device;
+    placement places[PTXRT_MAX_OPERANDS];
+} trial;
+
+static uint8_t *element_in(const placement *place, int64_t index)
+{
+    int64_t at = place->has_gaps ? tensor_offset(&place->item->host, place->strides, index) : index;
+
+    return place->image + place->lead + (size_t)at * place->element_bytes;
+}
+
+static void lay_out(placement *place, operand *item, layout shape)
+{
+    const tensor *host = &item->host;
+    int64_t span = shape == LAYOUT_SPACED ? 2 : 1;
+
+    *place = (placement){item, place, .element_bytes = ptxrt_dtype_bytes(host->dtype)};
+    for (uint32_t axis = host->rank; axis-- > 0;) {
+        place->strides[axis] = span;
+        span *=
+            host->shape[axis] + (shape == LAYOUT_PADDED && axis == host->rank - 1) * ROW_PADDING;
+    }
+    place->has_gaps = span != tensor_count(host);
+    place->lead = shape == LAYOUT_SHIFTED ? place->element_bytes : 0;
+    place->bytes = place->lead + (size_t)span * place->element_bytes;
+}
+
+/* Puts the first output that may be one of the inputs in that input's memory. */
+static bool share_memory(trial *run, const ptxrt_kernel_spec *kernel)
+{
+    for (size_t out = 0; out < run->request->operand_count; out++)
+        for (size_t in = 0; in < run->request->operand_count; in++) {
+            const operand *output = run->places[out].item, *input = run->places[in].item;
+            uint32_t aliases =
+                schema_operand(kernel, (uint32_t)schema_find_operand(kernel, output->name))
+                    ->may_alias;
+            if (!is_input(output) && !is_output(input) &&
+                aliases >> schema_find_operand(kernel, input->name) & 1 &&
+                !strcmp(tensor_describe(&output->host).text, tensor_describe(&input->host).text)) {
+                run->places[out].owner = &run->places[in];
+                return true;
+            }
+        }
+    return false;
+}
+
+static bool allocate(trial *run)
+{
+    size_t count = run->request->operand_count;
+
+    for (placement *place = run->places; place < run->places + count; place++) {
+        if (!tensor_check_memory(&place->item->host) ||
+            !succeeded(ptxrt_alloc(run->device, buffer_pitch(place->bytes), &place->memory)))
+            return false;
+        place->image = allocated(malloc(place->bytes + 1));
+    }
+    for (placement *place = run->places; place < run->places + count; place++) {
+        place->item->view.device = ptxrt_device_describe(run->device)->memory;
+        operand_show(place->item, (char *)place->owner->memory + place->lead);
+        place->item->view.strides = place->strides;
+    }
+    return true;
+}
+
+static void release(trial *run)
+{
+    for (placement *place = run->places; place < run->places + run->request->operand_count;
+         place++) {
+        ptxrt_free(run->device, place->memory);
+        free(place->image);
+        operand_show(place->item, NULL);
+    }
+}
+
+static bool upload(const trial *run, const placement *place, uint8_t fill)
+{
+    const tensor *host = &place->item->host;
+    int64_t count = is_input(place->item) ? tensor_count(host) : 0;
+
+    memset(place->image, is_output(place->item) ? fill : INPUT_GAP_FILL, place->bytes);
+    for (int64_t i = 0; i < count; i++)
+        memcpy(element_in(place, i), (char *)host->data + i * place->element_bytes,
+               place->element_bytes);
+    return buffer_copy(run->device, place->memory, place->image, place->bytes);
+}
+
+static bool is_filled(const uint8_t *data, size_t bytes, uint8_t fill)
+{
+    return bytes == 0 || (data[0] == fill && memcmp(data, data + 1, bytes - 1) == 0);
+}
+
+static bool give_up(const trial *run)
+{
+    return check_finding(run->check, "Make the example small enough for any machine.", "%s",
+                         failure_message());
+}
+
+static bool download(const trial *run, const placement *place, uint8_t fill, tensor *got)
+{
+    int64_t count = tensor_count(&place->item->host);
+
+    *got = place->item->host;
+    got->data = NULL;
+    if (!tensor_allocate(got) ||
+        !buffer_copy(run->device, place->image, place->owner->memory, place->bytes))
+        return give_up(run);
+    for (int64_t i = 0; i < count; i++) {
+        uint8_t *element = element_in(place, i);
+        memcpy((char *)got->data + i * place->element_bytes, element, place->element_bytes);
+        memset(element, fill, place->element_bytes);
+    }
+    return is_filled(place->image, place->bytes, fill) ||
+           check_finding(run->check,
+                         "Follow the operand's strides, or refuse one that is not contiguous as "
+                         "PTXRT_UNSUPPORTED.",
+                         "overrun: it wrote outside the elements of %s", place->item->name);
+}
+
+static ptxrt_status launch(const trial *run, bool reversed)
+{
+    const call *request = run->request;
+    ptxrt_emulator_options how = {.size = sizeof how, .flags = reversed * PTXRT_EMULATE_REVERSED};
+
+    if (ptxrt_device_describe(run->device)->kind == PTXRT_DEVICE_EMULATOR)
+        return ptxrt_emulate(run->device, request->kernel, request->args, request->arg_count, &how,
+                             NULL);
+    ptxrt_status status =
+        ptxrt_run(run->device, request->kernel, request->args, request->arg_count, NULL);
+    return status == PTXRT_OK ? ptxrt_synchronize(run->device, NULL) : status;
+}
+
+static verdict run_once(const trial *run, int round, results *got)
+{
+    for (size_t i = 0; i < run->request->operand_count; i++)
+        if (!upload(run, &run->places[i], output_fills[round])) {
+            give_up(run);
+            return TRIAL_FAILED;
+        }
+
+    ptxrt_status status = launch(run, round);
+    if (!succeeded(status) && status == PTXRT_UNSUPPORTED)
+        return TRIAL_REFUSED;
+    if (status != PTXRT_OK) {
+        check_failure(run->check, status);
+        return TRIAL_FAILED;
+    }
+    for (size_t i = 0; i < run->request->operand_count; i++)
+        if (is_output(run->places[i].item) &&
+            !download(run, &run->places[i], output_fills[round], &got->at[i]))
+            return TRIAL_FAILED;
+    return TRIAL_PASSED;
+}
+
+static bool compare_rounds(const trial *run, const placement *place, const tensor *first,
+                           const tensor *second)
+{
+    size_t size = place->element_bytes;
+    int64_t count = tensor_count(first);
+
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t *a = (uint8_t *)first->data + i * size,
+                      *b = (uint8_t *)second->data + i * size;
+        if (memcmp(a, b, size) == 0)
+            continue;
+        if (is_filled(a, size, output_fills[0]) && is_filled(b, size, output_fills[1]))
+            return check_finding(
+                run->check,
+                "Write every element, whatever the size and the strides: round the "
+                "grid up, and mind the last, partial block or vector.",
+                "unwritten output: element %" PRId64 " of %s's %" PRId64 " was never written", i,
+                place->item->name, count);
+        return check_finding(
+            run->check,
+            "Blocks run in any order, and an output starts as garbage. Let one "
+            "thread write each element, and combine blocks in a second launch, not "
+            "with floating-point atomics.",
+            "race: element %" PRId64 " of %s is %.9Lg in one run and %.9Lg in the "
+            "next",
+            i, place->item->name, element_get(first->dtype, a, 0), element_get(first->dtype, b, 0));
+    }
+    return true;
+}
+
+static verdict run_twice(const trial *run, results *got)
+{
+    results again = {0};
+    verdict outcome = run_once(run, 0, got);
+
+    if (outcome == TRIAL_PASSED)
+        outcome = run_once(run, 1, &again);
+    for (size_t i = 0; outcome == TRIAL_PASSED && i < run->request->operand_count; i++)
+        if (got->at[i].data && !compare_rounds(run, &run->places[i], &got->at[i], &again.at[i]))
+            outcome = TRIAL_FAILED;
+    results_free(&again);
+    return outcome;
+}
+
+verdict trial_run(checker *self, const example *sample, ptxrt_device *device, layout shape,
+                  results *got)
+{
+    trial run = {.check = self, .request = sample->request, .device = device};
+    verdict outcome = TRIAL_FAILED;
+
+    *got = (results){0};
+    for (size_t i = 0; i < run.request->operand_count; i++)
+        lay_out(&run.places[i], &run.request->operands[i], shape);
+    if (shape == LAYOUT_IN_PLACE && !share_memory(&run, sample->kernel->spec))
+        return TRIAL_REFUSED;
+    if (allocate(&run))
+        outcome = run_twice(&run, got);
+    else
+        give_up(&run);
+    release(&run);
+    return outcome;
+}
+
+void results_free(results *got)
+{
+    for (size_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
+        tensor_free(&got->at[i]);
+}

@@ -1,0 +1,32 @@
+/* One element of any dtype. A long double holds each of them exactly. */
+#ifndef TOOLS_ELEMENT_H
+#define TOOLS_ELEMENT_H
+
+#include <ptxrt/ptxrt.h>
+
+enum { NO_DTYPE = PTXRT_DTYPE_COUNT };
+
+typedef struct dtype_list {
+    char text[64];
+} dtype_list;
+
+static inline bool dtype_is_float(uint32_t dtype)
+{
+    return dtype <= PTXRT_F64;
+}
+
+/* The dtype that the first `length` bytes name in either letter case, or NO_DTYPE. */
+uint32_t dtype_named(const char *name, size_t length);
+
+/* "f16 bf16", for a set of PTXRT_DTYPE_BIT. */
+dtype_list dtype_names(uint64_t dtypes);
+
+/* Always true of a float dtype, which rounds. */
+bool element_fits(uint32_t dtype, long double value);
+
+long double element_get(uint32_t dtype, const void *data, int64_t index);
+
+/* Rounds once, to nearest even. The value must fit. */
+void element_set(uint32_t dtype, void *data, int64_t index, long double value);
+
+#endif

@@ -1,0 +1,136 @@
+#include "help.h"
+
+#define COMMON_OPTIONS                                                                             \
+    "Options of every command, before or after its name:\n"                                        \
+    "  --device NAME  auto, cuda:N, emulator or emulator:sm_XX. The default is the\n"              \
+    "                 configured one, else auto: cuda:0, or the emulator on a host\n"              \
+    "                 with no NVIDIA driver.\n"                                                    \
+    "  --config FILE  read FILE and FILE.d/ instead of the system's configuration\n"               \
+    "  --json         print the answer as JSON\n"                                                  \
+    "  -h, --help     show this help\n"                                                            \
+    "  --version      show the version\n"
+
+#define DTYPE_OPTION "  --dtype DTYPE   convert the main inputs to f16, bf16, f32 or f64\n"
+
+#define PLANNING_OPTIONS                                                                           \
+    "Arguments are those of 'ptxrt run', but only shapes are read, so any size works.\n"           \
+    "\n"                                                                                           \
+    "  --target sm_XX  plan for a typical GPU of that target; needs no device\n" DTYPE_OPTION
+
+const char help_common_options[] = COMMON_OPTIONS;
+
+const char help_overview[] =
+    "Usage: ptxrt [OPTION]... COMMAND [ARGUMENT]...\n"
+    "Run, inspect and measure memory-bound GPU kernels.\n"
+    "\n"
+    "Commands:\n"
+    "  run KERNEL NAME=VALUE...      run a kernel on .npy files or random input\n"
+    "  emit KERNEL NAME=VALUE...     print a call's PTX\n"
+    "  explain KERNEL NAME=VALUE...  show a call's variants, launches and cache state\n"
+    "  bench KERNEL NAME=VALUE...    time a call on a GPU, or count on the emulator\n"
+    "  kernels [KERNEL]              list the kernels, or show what one takes\n"
+    "  plugins                       list the plugins, and why each is on or off\n"
+    "  devices                       list the GPUs and the emulator\n"
+    "  config                        show each setting, and what set it\n"
+    "  cache list|clear|warm         manage the compiled kernels on disk\n"
+    "  check PLUGIN.so...            test a plugin; needs no GPU\n"
+    "\n" COMMON_OPTIONS "\n"
+    "Examples:\n"
+    "  ptxrt run softmax x=f32:2x5\n"
+    "  ptxrt run softmax x=logits.npy y=probs.npy scale=0.5\n"
+    "\n"
+    "'ptxrt COMMAND --help' and ptxrt(1) say more.\n";
+
+const char help_run[] =
+    "Usage: ptxrt run KERNEL NAME=VALUE... [--dtype DTYPE]\n"
+    "Run a kernel once. 'ptxrt kernels KERNEL' shows the names that it takes, and\n"
+    "PLUGIN/KERNEL picks one provider.\n"
+    "\n"
+    "Inputs:\n"
+    "  x=FILE.npy      a NumPy file; - is standard input\n"
+    "  x=f32:4x1000    seeded random values; f32: alone has rank 0\n"
+    "  x=i32:4x1=100   one value throughout\n"
+    "Outputs (with none named, the first is printed):\n"
+    "  y=FILE.npy      save it; bf16 is saved as f32\n"
+    "  y=-             print it, abridged if large, or whole with --json\n"
+    "Attributes:\n"
+    "  scale=0.5  axis=0,2  keepdims=true  dead_rows=zero\n"
+    "\n" DTYPE_OPTION "\n"
+    "Examples:\n"
+    "  ptxrt run softmax x=logits.npy y=probs.npy scale=0.5 --dtype bf16\n"
+    "  ptxrt run reduce_sum x=f32:4x1000 axis=1\n";
+
+const char help_emit[] = "Usage: ptxrt emit KERNEL NAME=VALUE... [--target sm_XX] [--dtype DTYPE]\n"
+                         "Print the PTX module of each of a call's launches, in order.\n"
+                         "\n" PLANNING_OPTIONS "\n"
+                         "Example:\n"
+                         "  ptxrt emit softmax x=bf16:4096x1024 --target sm_90\n";
+
+const char help_explain[] =
+    "Usage: ptxrt explain KERNEL NAME=VALUE... [--target sm_XX] [--dtype DTYPE]\n"
+    "Show which plugin takes a call, its scratch, and each launch's variant, shape\n"
+    "and cache state. Nothing is compiled or run.\n"
+    "\n" PLANNING_OPTIONS "\n"
+    "Example:\n"
+    "  ptxrt explain softmax x=bf16:4096x1024\n";
+
+const char help_bench[] =
+    "Usage: ptxrt bench KERNEL NAME=VALUE... [--dtype DTYPE]\n"
+    "Measure a call. Arguments are those of 'ptxrt run', but no output is saved.\n"
+    "\n"
+    "On a GPU: the median time, the speed in least bytes (each needed input read\n"
+    "once, each output written once), and its share of a device copy's speed.\n"
+    "On the emulator: the bytes moved, the share of them moved 16 or more at a time,\n"
+    "and the instructions run.\n"
+    "\n" DTYPE_OPTION "\n"
+    "Example:\n"
+    "  ptxrt bench softmax x=bf16:256x4096\n";
+
+const char help_kernels[] =
+    "Usage: ptxrt kernels [KERNEL]\n"
+    "List the kernels, and why any is off. With a name, show the operands, attributes\n"
+    "and example calls of each plugin that offers it, in the order they are asked.\n";
+
+const char help_plugins[] =
+    "Usage: ptxrt plugins\n"
+    "List the plugins in order of precedence, and why each is on, off, shadowed or\n"
+    "broken. PTXRT_PLUGIN_PATH adds directories in front of the configured ones.\n";
+
+const char help_devices[] =
+    "Usage: ptxrt devices\n"
+    "List the GPUs and the emulator, each with the target that its PTX is written\n"
+    "for, and say why any is unavailable. With --device, show only that one.\n";
+
+const char help_config[] =
+    "Usage: ptxrt config\n"
+    "Show each setting in effect, with the file and line or the variable that set it.\n";
+
+const char help_cache[] =
+    "Usage: ptxrt cache list\n"
+    "   or: ptxrt cache clear\n"
+    "   or: ptxrt cache warm [CALLS_FILE] [--to DIR]\n"
+    "Manage the compiled kernels on disk.\n"
+    "\n"
+    "  list      show the entries of the shared directory and of the user's\n"
+    "  clear     remove what ptxrt wrote in the user's directory, and nothing else\n"
+    "  warm      compile ahead the calls in CALLS_FILE (- is standard input), or else\n"
+    "            every kernel's examples\n"
+    "  --to DIR  also write them to DIR, readable by all, for use as shared_directory\n"
+    "\n"
+    "Each line of CALLS_FILE holds the arguments of one 'ptxrt run', and # starts a\n"
+    "comment. A size may be a range; equal ranges in a line step together:\n"
+    "  softmax x=bf16:8x1..32768 mask=bf16:1..32768\n";
+
+const char help_check[] =
+    "Usage: ptxrt check PLUGIN.so... [--timeout SECONDS]\n"
+    "Test plugins, and say how to mend each finding. Exits with 1 if there is any.\n"
+    "\n"
+    "  load      the descriptor and the schemas follow the ABI\n"
+    "  purity    the functions repeat their answers, also from several threads\n"
+    "  examples  the example calls run on the emulator, at several targets and in\n"
+    "            several layouts, and write all of their outputs\n"
+    "  refusals  odd calls are refused with a reason, or else run cleanly\n"
+    "  ptxas     the PTX assembles, if ptxas is on PATH\n"
+    "  gpu       the examples give the emulator's results on a GPU, if there is one\n"
+    "\n"
+    "  --timeout SECONDS  after which one step counts as hung (default 60)\n";

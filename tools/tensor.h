@@ -1,0 +1,42 @@
+/* A row-major tensor in host memory. */
+#ifndef TOOLS_TENSOR_H
+#define TOOLS_TENSOR_H
+
+#include "element.h"
+
+typedef struct tensor {
+    uint32_t dtype;
+    uint32_t rank;
+    int64_t shape[PTXRT_MAX_RANK];
+    void *data; /* from malloc; NULL while only the shape is known */
+} tensor;
+
+typedef struct tensor_name {
+    char text[8 + 21 * PTXRT_MAX_RANK];
+} tensor_name;
+
+/* "f32:4x1000", as an operand is typed. */
+tensor_name tensor_describe(const tensor *array);
+
+/* Fails if the size in bytes passes INT64_MAX. The next two need that it does not. */
+bool tensor_check_size(const tensor *array);
+int64_t tensor_count(const tensor *array);
+size_t tensor_bytes(const tensor *array);
+
+/* Fails if the tensor is larger than this machine's memory. */
+bool tensor_check_memory(const tensor *array);
+bool tensor_allocate(tensor *array);
+void tensor_free(tensor *array);
+
+/* Rounds each element once. Fails on a value that an integer dtype cannot hold. */
+bool tensor_convert(tensor *array, uint32_t dtype);
+
+void tensor_fill(tensor *array, long double value);
+
+/* Floats in [-2, 2), the same in each dtype but for rounding; integers in [0, bound). */
+void tensor_fill_random(tensor *array, const char *seed, int64_t bound);
+
+/* Where row-major element number `index` lies under `strides`, in elements. */
+int64_t tensor_offset(const tensor *array, const int64_t *strides, int64_t index);
+
+#endif
