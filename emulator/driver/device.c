@@ -1,0 +1,163 @@
+/* The devices: two that any client sees, then one for each SM that pose() was asked for. */
+#include "driver.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    LISTED_DEVICES = 2,
+    MAX_DEVICES = 128,
+    LEAST_SM = 70,
+    MOST_SM = 9999,
+    MULTIPROCESSORS = 4,
+    REGISTERS_PER_MULTIPROCESSOR = 65536,
+};
+
+typedef struct limits {
+    unsigned sm;
+    int threads_per_multiprocessor;
+    int shared_kib_per_multiprocessor, shared_kib_per_block;
+    int l2_mib;
+} limits;
+
+/* An SM that is not here has the limits of the row before it. */
+static const limits known_limits[] = {
+    {70, 2048, 96, 96, 6},      {75, 1024, 64, 64, 4},    {80, 2048, 164, 163, 40},
+    {86, 1536, 100, 99, 6},     {87, 1536, 164, 163, 4},  {89, 1536, 100, 99, 72},
+    {90, 2048, 228, 227, 50},   {100, 2048, 228, 227, 126}, {110, 1536, 228, 227, 32},
+    {120, 1536, 100, 99, 96},
+};
+
+static context devices[MAX_DEVICES] = {{.sm = 90}, {.sm = 90}};
+static int device_count = LISTED_DEVICES;
+
+static const limits *limits_of(const context *device)
+{
+    const limits *found = &known_limits[COUNT_OF(known_limits) - 1];
+
+    while (found->sm > device->sm)
+        found--;
+    return found;
+}
+
+uint32_t most_shared_bytes(const context *device)
+{
+    return limits_of(device)->shared_kib_per_block << 10;
+}
+
+CUresult find_device(CUdevice ordinal, context **found)
+{
+    *found = devices;
+    if (ordinal < 0 || ordinal >= device_count)
+        return refuse(CUDA_ERROR_INVALID_DEVICE, "there is no device %d", ordinal);
+    *found += ordinal;
+    return CUDA_SUCCESS;
+}
+
+bool is_device(const context *candidate)
+{
+    for (int i = 0; i < device_count; i++)
+        if (candidate == &devices[i])
+            return true;
+    return false;
+}
+
+bool any_context_lives(void)
+{
+    for (int i = 0; i < device_count; i++)
+        if (devices[i].id)
+            return true;
+    return false;
+}
+
+CUresult pose(uint32_t sm, CUdevice *ordinal)
+{
+    ENTER(NEEDS_NOTHING);
+    REQUIRE(ordinal);
+    if (sm < LEAST_SM || sm > MOST_SM)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "the emulator poses as sm_%d to sm_%d, not sm_%u",
+                      LEAST_SM, MOST_SM, sm);
+
+    int found = LISTED_DEVICES;
+    while (found < device_count && devices[found].sm != sm)
+        found++;
+    if (found == MAX_DEVICES)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "one process can pose as at most %d SMs",
+                      MAX_DEVICES - LISTED_DEVICES);
+    if (found == device_count)
+        devices[device_count++].sm = sm;
+    *ordinal = found;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    ENTER(NEEDS_INIT);
+    REQUIRE(count);
+    *count = LISTED_DEVICES;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    ENTER(NEEDS_INIT);
+    REQUIRE(device);
+    if (ordinal < 0 || ordinal >= LISTED_DEVICES)
+        return refuse(CUDA_ERROR_INVALID_DEVICE, "there is no device %d", ordinal);
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device)
+{
+    context *found;
+
+    ENTER(NEEDS_INIT);
+    REQUIRE(name && length > 0);
+    RETURN_IF_FAILED(find_device(device, &found));
+    snprintf(name, length, "ptxrt emulator (sm_%u)", found->sm);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
+{
+    context *found;
+
+    ENTER(NEEDS_INIT);
+    REQUIRE(bytes);
+    RETURN_IF_FAILED(find_device(device, &found));
+    *bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
+{
+    context *found;
+
+    ENTER(NEEDS_INIT);
+    REQUIRE(value);
+    RETURN_IF_FAILED(find_device(device, &found));
+
+    const limits *most = limits_of(found);
+    const int attributes[][2] = {
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, MAX_BLOCK_THREADS},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, MULTIPROCESSORS},
+        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, most->l2_mib << 20},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, most->threads_per_multiprocessor},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, (int)found->sm / 10},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, (int)found->sm % 10},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+         most->shared_kib_per_multiprocessor << 10},
+        {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_MULTIPROCESSOR},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, most->shared_kib_per_block << 10},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+        {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, found->sm >= 90},
+    };
+    for (size_t i = 0; i < COUNT_OF(attributes); i++) {
+        if (attributes[i][0] == attribute) {
+            *value = attributes[i][1];
+            return CUDA_SUCCESS;
+        }
+    }
+    return refuse(CUDA_ERROR_INVALID_VALUE, "the emulator has no device attribute %d", attribute);
+}

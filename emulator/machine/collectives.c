@@ -1,0 +1,211 @@
+/* Instructions that lanes execute together: shuffles, votes and bar.warp.sync. Lanes that come
+ * early stop until the rest of their member mask has come, or exited. */
+#include "machine.h"
+
+static void note_members(warp *w, const instruction *in, lane_mask lanes)
+{
+    static const operand everyone = {.kind = IMMEDIATE, .value = ALL_LANES};
+    const operand *mask = in->variant ? &everyone : &in->operands[in->operand_count - 1];
+    row spare;
+    const uint64_t *members = read_row(w, mask, spare);
+
+    for (EACH_LANE(lane, lanes)) {
+        w->members[lane] = (lane_mask)members[lane];
+        if (!(members[lane] & LANE(lane)))
+            fault(w, in, lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                  "lane %u is not in its own member mask 0x%08x", lane, (lane_mask)members[lane]);
+    }
+}
+
+/* Whether each lane's live members are all here, and name the same mask. */
+static bool all_present(const warp *w, lane_mask lanes, lane_mask here)
+{
+    while (lanes) {
+        uint64_t members = w->members[FIRST_LANE(lanes)];
+
+        if (members & w->live & ~here)
+            return false;
+        for (EACH_LANE(lane, members & w->live))
+            if (w->members[lane] != members)
+                return false;
+        lanes &= ~members;
+    }
+    return true;
+}
+
+void run_collective(warp *w, const instruction *in, lane_mask lanes)
+{
+    note_members(w, in, lanes);
+    if (all_present(w, lanes, lanes)) {
+        in->finish(w, in, lanes);
+        return;
+    }
+    w->gathering |= lanes;
+    park(w, lanes, w->next);
+}
+
+static const instruction *gathered_at(const warp *w, unsigned lane)
+{
+    return &w->cluster->kernel->code[w->place[lane] - 1];
+}
+
+/* Lanes may meet from different instructions of one kind, unless those are .aligned. */
+static bool finish_group(warp *w, lane_mask group)
+{
+    const instruction *first = gathered_at(w, FIRST_LANE(group));
+
+    for (EACH_LANE(lane, group)) {
+        const instruction *in = gathered_at(w, lane);
+
+        if (in->finish != first->finish)
+            return false;
+        if (in != first && (in->variant == ALIGNED_WARP || (in->flags & ALIGNED)))
+            fault(w, in, lane, CUDA_ERROR_LAUNCH_FAILED,
+                  "divergent barrier: other lanes of this warp are at the one on line %u",
+                  first->line);
+    }
+    if (first->variant != NAMED_LANES) {
+        first->finish(w, first, group);
+        return true;
+    }
+    for (EACH_LANE(lane, group))
+        first->finish(w, gathered_at(w, lane), LANE(lane));
+    return true;
+}
+
+void finish_gathered(warp *w)
+{
+    for (lane_mask left = w->gathering; left;) {
+        unsigned lane = FIRST_LANE(left);
+        lane_mask group = w->members[lane] & w->live;
+
+        if (all_present(w, LANE(lane), w->gathering) && finish_group(w, group))
+            w->gathering &= ~group;
+        left &= ~group;
+    }
+}
+
+static void run_shuffle(warp *w, const instruction *in, lane_mask lanes)
+{
+    row spare;
+    const uint64_t *values = read_row(w, &in->operands[2], spare);
+
+    for (EACH_LANE(lane, lanes))
+        w->offered[lane] = values[lane];
+    run_collective(w, in, lanes);
+}
+
+typedef enum shuffle_mode { UP, DOWN, BUTTERFLY, INDEXED } shuffle_mode;
+
+/* Gives the lane to read from, or -1 when that is out of the lane's segment. */
+static inline int partner_of(shuffle_mode mode, int lane, int b, uint64_t c)
+{
+    int segment = (int)(c >> 8 & 31);
+    int bound = (lane & segment) | ((int)(c & 31) & ~segment);
+    int partner = mode == UP          ? lane - b
+                  : mode == DOWN      ? lane + b
+                  : mode == BUTTERFLY ? lane ^ b
+                                      : (lane & segment) | (b & ~segment);
+
+    return (mode == UP ? partner >= bound : partner <= bound) ? partner : -1;
+}
+
+static inline void shuffle(warp *w, const instruction *in, lane_mask lanes, shuffle_mode mode)
+{
+    row spare[2];
+    const uint64_t *b = read_row(w, &in->operands[3], spare[0]);
+    const uint64_t *c = read_row(w, &in->operands[4], spare[1]);
+    uint64_t *out = w->registers[in->operands->index];
+    lane_mask in_range = 0;
+
+    for (EACH_LANE(lane, lanes)) {
+        int partner = partner_of(mode, (int)lane, (int)(b[lane] & 31), c[lane]);
+        unsigned from = partner < 0 ? lane : (unsigned)partner;
+
+        if (!(w->members[lane] & w->live & LANE(from)))
+            fault(w, in, lane, CUDA_ERROR_LAUNCH_FAILED, "shuffle reads lane %u, which %s", from,
+                  w->live & LANE(from) ? "is not in the member mask" : "has exited or never ran");
+        in_range |= (lane_mask)(partner >= 0) << lane;
+        out[lane] = w->offered[from];
+    }
+    write_mask(w, &in->operands[1], in_range, lanes);
+}
+
+static void run_vote(warp *w, const instruction *in, lane_mask lanes)
+{
+    lane_mask votes = read_mask(w, &in->operands[1]);
+
+    for (EACH_LANE(lane, lanes))
+        w->offered[lane] = votes & LANE(lane);
+    run_collective(w, in, lanes);
+}
+
+typedef enum vote_mode { BALLOT, ALL, ANY, UNANIMOUS } vote_mode;
+
+static void vote(warp *w, const instruction *in, lane_mask lanes, vote_mode mode)
+{
+    while (lanes) {
+        lane_mask voters = w->members[FIRST_LANE(lanes)] & w->live;
+        operand ayes = {.kind = IMMEDIATE};
+        row spare;
+
+        for (EACH_LANE(lane, voters))
+            ayes.value |= w->offered[lane];
+
+        bool holds = ayes.value == voters || (mode != ALL && (mode == ANY) == (ayes.value != 0));
+        if (mode == BALLOT)
+            write_row(w, in->operands, read_row(w, &ayes, spare), lanes & voters);
+        else
+            write_mask(w, in->operands, holds ? ALL_LANES : 0, lanes & voters);
+        lanes &= ~voters;
+    }
+}
+
+#define FINISH(name, function, mode)                                                               \
+    static void name(warp *w, const instruction *in, lane_mask lanes)                              \
+    {                                                                                              \
+        function(w, in, lanes, mode);                                                              \
+    }
+
+FINISH(shuffle_up, shuffle, UP)
+FINISH(shuffle_down, shuffle, DOWN)
+FINISH(shuffle_butterfly, shuffle, BUTTERFLY)
+FINISH(shuffle_indexed, shuffle, INDEXED)
+FINISH(vote_ballot, vote, BALLOT)
+FINISH(vote_all, vote, ALL)
+FINISH(vote_any, vote, ANY)
+FINISH(vote_unanimous, vote, UNANIMOUS)
+
+static void synchronise_lanes(warp *w, const instruction *in, lane_mask lanes)
+{
+    (void)in;
+    while (lanes) {
+        lane_mask members = w->members[FIRST_LANE(lanes)];
+
+        order_lanes(w, members);
+        lanes &= ~members;
+    }
+}
+
+static void run_active_mask(warp *w, const instruction *in, lane_mask lanes)
+{
+    for (EACH_LANE(lane, lanes))
+        w->registers[in->operands->index][lane] = lanes;
+}
+
+#define SHUFFLE(function) ONLY(B32), "d|suuu", .run = run_shuffle, .finish = (function)
+#define VOTE(function) ONLY(PRED), "qpu", .run = run_vote, .finish = (function)
+
+const opcode warp_opcodes[] = {
+    {"shfl.sync.bfly", SHUFFLE(shuffle_butterfly)},
+    {"shfl.sync.idx", SHUFFLE(shuffle_indexed)},
+    {"shfl.sync.up", SHUFFLE(shuffle_up)},
+    {"shfl.sync.down", SHUFFLE(shuffle_down)},
+    {"vote.sync.all", VOTE(vote_all)},
+    {"vote.sync.any", VOTE(vote_any)},
+    {"vote.sync", VOTE(vote_unanimous), .needs = UNIFORM},
+    {"vote.sync.ballot", ONLY(B32), "dpu", .run = run_vote, .finish = vote_ballot},
+    {"bar.warp.sync", UNTYPED, "u", .run = run_collective, .finish = synchronise_lanes},
+    {"activemask", ONLY(B32), "d", .run = run_active_mask},
+    {0},
+};

@@ -1,0 +1,228 @@
+/* Floating-point arithmetic. Half types compute in f64 and round once. */
+#include "machine.h"
+
+#include <fenv.h>
+#include <math.h>
+
+/* f32 arithmetic gives one NaN, whatever its sources held. */
+static inline uint64_t f32_result(float value)
+{
+    return isnan(value) ? F32_NAN : f32_bits(value);
+}
+
+#define FLOAT_OP(name, type, from_bits, to_bits, expression)                                       \
+    static void name(uint64_t *restrict out, const uint64_t *const *sources,                       \
+                     const instruction *in)                                                        \
+    {                                                                                              \
+        const uint64_t *first = sources[0], *second = sources[1], *third = sources[2];             \
+        const bool keeps_nan = in->flags & KEEP_NAN;                                               \
+        for (int lane = 0; lane < LANES; lane++) {                                                 \
+            const type a = from_bits(first[lane]), b = from_bits(second[lane]);                    \
+            const type c = from_bits(third[lane]);                                                 \
+            (void)b, (void)c, (void)keeps_nan;                                                     \
+            out[lane] = to_bits(expression);                                                       \
+        }                                                                                          \
+    }
+#define F32_OP(name, expression) FLOAT_OP(name, float, as_f32, f32_result, expression)
+#define F64_OP(name, expression) FLOAT_OP(name, double, as_f64, f64_bits, expression)
+#define BOTH_OP(name, expression) F32_OP(name##_f32, expression) F64_OP(name##_f64, expression)
+
+/* A NaN loses, unless .NaN is given, and +0 is above -0. */
+#define EXTREME(a_wins, sign_wins)                                                                 \
+    (isunordered(a, b) ? (!isnan(a) == keeps_nan ? b : a)             \
+     : a == b          ? (!signbit(a) == !(sign_wins) ? a : b)                                     \
+     : (a_wins)        ? a                                                                         \
+                       : b)
+
+/* Rounds to odd, so that rounding again to a half type is right. The product is exact. */
+static double fma_for_halves(double a, double b, double c)
+{
+    double product = a * b;
+    double sum = product + c;
+    double part = sum - product;
+    double lost = (product - (sum - part)) + (c - part);
+
+    if (!isfinite(sum) || lost == 0 || (f64_bits(sum) & 1))
+        return sum;
+    return nextafter(sum, lost > 0 ? INFINITY : -INFINITY);
+}
+
+/* The .approx.ftz.f64 forms read and write only a double's upper word. */
+static double upper_word(double value)
+{
+    if (isnan(value))
+        return as_f64((uint64_t)F32_NAN << 32);
+    return as_f64(f64_bits(value) & ~low_bits(32));
+}
+
+// clang-format off
+BOTH_OP(add, a + b)
+BOTH_OP(subtract, a - b)
+BOTH_OP(multiply, a * b)
+BOTH_OP(divide, a / b)
+BOTH_OP(reciprocal, 1 / a)
+BOTH_OP(negate, -a)
+BOTH_OP(minimum, EXTREME(a < b, true))
+BOTH_OP(maximum, EXTREME(a > b, false))
+F32_OP(absolute_f32, fabsf(a))
+F64_OP(absolute_f64, fabs(a))
+F32_OP(fma_f32, fmaf(a, b, c))
+F64_OP(fma_f64, fma(a, b, c))
+F64_OP(fma_half, fma_for_halves(a, b, c))
+F32_OP(quick_divide_f32, fabsf(b) > 0x1p126F ? a * copysignf(0, b) : a / b)
+F64_OP(rough_reciprocal_f64, upper_word(1 / upper_word(a)))
+F32_OP(root_f32, a < 0 ? NAN : sqrtf(a))
+F64_OP(root_f64, a < 0 ? NAN : sqrt(a))
+F32_OP(inverse_root_f32, a < 0 ? NAN : (float)(1 / sqrt((double)a)))
+F64_OP(inverse_root_f64, a < 0 ? NAN : 1 / sqrt(a))
+F64_OP(rough_inverse_root_f64, upper_word(a < 0 ? NAN : 1 / sqrt(upper_word(a))))
+F32_OP(exp2_f32, a < -160 ? 0 : exp2f(a))
+F64_OP(exp2_f64, exp2(a))
+F32_OP(log2_f32, log2f(a))
+F32_OP(tanh_f32, tanhf(a))
+F64_OP(tanh_f64, tanh(a))
+F32_OP(sine_f32, sinf(a))
+F32_OP(cosine_f32, cosf(a))
+// clang-format on
+
+static void flush_row(uint64_t *out, const uint64_t *values, value_type type)
+{
+    const uint64_t sign = type == F32 ? 0x80000000 : UINT64_C(1) << 63;
+    const uint64_t exponent = type == F32 ? 0x7f800000 : UINT64_C(0x7ff) << 52;
+
+    for (int lane = 0; lane < LANES; lane++)
+        out[lane] = values[lane] & exponent ? values[lane] : values[lane] & sign;
+}
+
+static void read_sources(warp *w, const instruction *in, row spare[3], const uint64_t *sources[3])
+{
+    for (int i = 0; i < 3; i++)
+        sources[i] = !i || i < in->operand_count - 1 ? read_row(w, &in->operands[i + 1], spare[i])
+                                                     : sources[0];
+}
+
+static void run_float(warp *w, const instruction *in, lane_mask lanes)
+{
+    row spare[3];
+    row result;
+    const uint64_t *sources[3];
+
+    if (!(in->flags & (FTZ | SAT | RZ | RM | RP))) {
+        run_lanewise(w, in, lanes);
+        return;
+    }
+    read_sources(w, in, spare, sources);
+    for (int i = 0; (in->flags & FTZ) && i < 3 && i < in->operand_count - 1; i++) {
+        flush_row(spare[i], sources[i], in->type);
+        sources[i] = spare[i];
+    }
+    if (in->flags & (RZ | RM | RP))
+        fesetround(in->flags & RZ ? FE_TOWARDZERO : in->flags & RM ? FE_DOWNWARD : FE_UPWARD);
+    in->compute(result, sources, in);
+    if (in->flags & (RZ | RM | RP))
+        fesetround(FE_TONEAREST);
+    if (in->flags & FTZ)
+        flush_row(result, result, in->type);
+    for (int lane = 0; (in->flags & SAT) && lane < LANES; lane++)
+        result[lane] = f32_bits((float)clamp_float(as_f32(result[lane]), SAT));
+    write_row(w, in->operands, result, lanes);
+}
+
+static uint64_t flush_if_asked(uint64_t bits, const instruction *in)
+{
+    return in->flags & FTZ ? flush_subnormal(bits, element_type(in->type)) : bits;
+}
+
+static void run_half(warp *w, const instruction *in, lane_mask lanes)
+{
+    value_type type = element_type(in->type);
+    row spare[3];
+    row widened[3] = {{0}};
+    row exact;
+    row result = {0};
+    const uint64_t *sources[3];
+
+    read_sources(w, in, spare, sources);
+    for (unsigned shift = 0; shift < type_bits(in->type); shift += 16) {
+        for (int i = 0; i < 3 && i < in->operand_count - 1; i++)
+            for (int lane = 0; lane < LANES; lane++)
+                widened[i][lane] = f64_bits(
+                    float_value(flush_if_asked(sources[i][lane] >> shift & 0xffff, in), type));
+        in->compute(exact, (const uint64_t *[]){widened[0], widened[1], widened[2]}, in);
+        for (int lane = 0; lane < LANES; lane++) {
+            double value = clamp_float(as_f64(exact[lane]), in->flags);
+
+            result[lane] |= flush_if_asked(round_float(value, type, RN), in) << shift;
+        }
+    }
+    write_row(w, in->operands, result, lanes);
+}
+
+#define ON_F32(name, shape, function) name, ONLY(F32), shape, .run = run_float, .compute = function
+#define ON_F64(name, shape, function) name, ONLY(F64), shape, .run = run_float, .compute = function
+#define ON_F16(name, shape, function) name, F16_TYPES, shape, .run = run_half, .compute = function
+#define ON_BF16(name, shape, function) name, BF16_TYPES, shape, .run = run_half, .compute = function
+
+const opcode float_opcodes[] = {
+    {ON_F32("add", "dss", add_f32), .allows = ROUNDING | FTZ | SAT},
+    {ON_F32("sub", "dss", subtract_f32), .allows = ROUNDING | FTZ | SAT},
+    {ON_F32("mul", "dss", multiply_f32), .allows = ROUNDING | FTZ | SAT},
+    {ON_F32("fma", "dsss", fma_f32), .allows = FTZ | SAT, .needs = ROUNDING},
+    {ON_F32("mad", "dsss", fma_f32), .allows = FTZ | SAT, .needs = ROUNDING},
+    {ON_F32("div", "dss", divide_f32), .allows = FTZ, .needs = ROUNDING},
+    {ON_F32("div.full", "dss", divide_f32), .allows = FTZ},
+    {ON_F32("div.approx", "dss", quick_divide_f32), .allows = FTZ},
+    {ON_F32("rcp", "ds", reciprocal_f32), .allows = FTZ, .needs = ROUNDING},
+    {ON_F32("rcp.approx", "ds", reciprocal_f32), .allows = FTZ},
+    {ON_F32("sqrt", "ds", root_f32), .allows = FTZ, .needs = ROUNDING},
+    {ON_F32("sqrt.approx", "ds", root_f32), .allows = FTZ},
+    {ON_F32("rsqrt.approx", "ds", inverse_root_f32), .allows = FTZ},
+    {ON_F32("ex2.approx", "ds", exp2_f32), .allows = FTZ},
+    {ON_F32("lg2.approx", "ds", log2_f32), .allows = FTZ},
+    {ON_F32("sin.approx", "ds", sine_f32), .allows = FTZ},
+    {ON_F32("cos.approx", "ds", cosine_f32), .allows = FTZ},
+    {ON_F32("tanh.approx", "ds", tanh_f32), .sm = 75},
+    {ON_F32("neg", "ds", negate_f32), .allows = FTZ},
+    {ON_F32("abs", "ds", absolute_f32), .allows = FTZ},
+    {ON_F32("min", "dss", minimum_f32), .allows = FTZ | KEEP_NAN},
+    {ON_F32("max", "dss", maximum_f32), .allows = FTZ | KEEP_NAN},
+
+    {ON_F64("add", "dss", add_f64), .allows = ROUNDING},
+    {ON_F64("sub", "dss", subtract_f64), .allows = ROUNDING},
+    {ON_F64("mul", "dss", multiply_f64), .allows = ROUNDING},
+    {ON_F64("fma", "dsss", fma_f64), .needs = ROUNDING},
+    {ON_F64("mad", "dsss", fma_f64), .needs = ROUNDING},
+    {ON_F64("div", "dss", divide_f64), .needs = ROUNDING},
+    {ON_F64("rcp", "ds", reciprocal_f64), .needs = ROUNDING},
+    {ON_F64("rcp.approx", "ds", rough_reciprocal_f64), .needs = FTZ},
+    {ON_F64("sqrt", "ds", root_f64), .needs = ROUNDING},
+    {ON_F64("rsqrt.approx", "ds", inverse_root_f64)},
+    {ON_F64("rsqrt.approx", "ds", rough_inverse_root_f64), .needs = FTZ},
+    {ON_F64("neg", "ds", negate_f64)},
+    {ON_F64("abs", "ds", absolute_f64)},
+    {ON_F64("min", "dss", minimum_f64)},
+    {ON_F64("max", "dss", maximum_f64)},
+
+    {ON_F16("add", "dss", add_f64), .allows = RN | FTZ | SAT},
+    {ON_F16("sub", "dss", subtract_f64), .allows = RN | FTZ | SAT},
+    {ON_F16("mul", "dss", multiply_f64), .allows = RN | FTZ | SAT},
+    {ON_F16("fma", "dsss", fma_half), .allows = FTZ | SAT | RELU, .needs = RN},
+    {ON_F16("neg", "ds", negate_f64), .allows = FTZ},
+    {ON_F16("abs", "ds", absolute_f64), .allows = FTZ},
+    {ON_F16("min", "dss", minimum_f64), .allows = FTZ | KEEP_NAN, .sm = 80},
+    {ON_F16("max", "dss", maximum_f64), .allows = FTZ | KEEP_NAN, .sm = 80},
+    {ON_F16("ex2.approx", "ds", exp2_f64), .sm = 75},
+    {ON_F16("tanh.approx", "ds", tanh_f64), .sm = 75},
+
+    {ON_BF16("add", "dss", add_f64), .allows = RN, .sm = 90},
+    {ON_BF16("sub", "dss", subtract_f64), .allows = RN, .sm = 90},
+    {ON_BF16("mul", "dss", multiply_f64), .allows = RN, .sm = 90},
+    {ON_BF16("fma", "dsss", fma_half), .allows = RELU, .needs = RN, .sm = 80},
+    {ON_BF16("neg", "ds", negate_f64), .sm = 80},
+    {ON_BF16("abs", "ds", absolute_f64), .sm = 80},
+    {ON_BF16("min", "dss", minimum_f64), .allows = KEEP_NAN, .sm = 80},
+    {ON_BF16("max", "dss", maximum_f64), .allows = KEEP_NAN, .sm = 80},
+    {ON_BF16("ex2.approx", "ds", exp2_f64), .needs = FTZ, .sm = 90},
+    {ON_BF16("tanh.approx", "ds", tanh_f64), .sm = 90},
+    {0},
+};

@@ -1,0 +1,196 @@
+/* The state of one cluster as it runs. An instruction executes for a whole warp at once: a register
+ * is a row of 32 values, and a predicate a mask. Lanes that diverge each keep their own place in
+ * the code, and those furthest behind run first, which brings them together again. */
+#ifndef EMULATOR_MACHINE_H
+#define EMULATOR_MACHINE_H
+
+#include "formats.h"
+#include "launch.h"
+#include "ptx/opcodes.h"
+
+#include <setjmp.h>
+
+enum { LANES = 32, BARRIERS = 16, MAX_CLUSTER_BLOCKS = 8 };
+
+#define ALL_LANES UINT32_MAX
+#define LANE(index) ((lane_mask)1 << (index))
+#define FIRST_LANE(lanes) ((unsigned)__builtin_ctz(lanes))
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define EACH_LANE(lane, lanes)                                                                     \
+    lane_mask lane##s_left = (lanes), lane; \
+    lane##s_left && ((lane) = FIRST_LANE(lane##s_left), true); lane##s_left &= lane##s_left - 1
+// NOLINTEND(bugprone-macro-parentheses)
+
+typedef uint64_t row[LANES];
+typedef struct cluster cluster;
+
+/* A vector clock has a time for each warp of the cluster. What that warp did before that time is
+ * visible to the clock's owner. */
+typedef uint32_t *vector_clock;
+
+typedef struct barrier {
+    uint32_t arrived, waiting; /* sets of the block's warps */
+    uint32_t expected_threads; /* 0 for the whole block */
+    uint32_t votes, voters;
+    vector_clock released;
+} barrier;
+
+typedef struct block {
+    uint32_t id[3], id_in_cluster[3], rank;
+    warp *warps;
+    uint32_t live_warps; /* a set */
+    uint8_t *shared;
+    struct cell *cells;
+    barrier barriers[BARRIERS];
+    uint32_t phases_passed; /* cluster barriers that it has waited for */
+    struct {
+        uint32_t phase; /* the cluster barrier that must come between this and the block's exit */
+        const warp *by;
+        const instruction *at;
+        unsigned lane;
+    } last_visit;
+} block;
+
+/* cp.async copies that have not been waited for. */
+typedef struct copy_queue {
+    struct pending_copy *copies;
+    size_t count, capacity;
+    uint32_t open_group[LANES];
+} copy_queue;
+
+struct warp {
+    row *registers;
+    lane_mask *predicates;
+    cluster *cluster;
+    block *block;
+    uint8_t *local;
+    uint32_t index; /* in the cluster */
+    uint32_t index_in_block;
+
+    lane_mask live;
+    lane_mask active;      /* running now, at `next` */
+    lane_mask gathering;   /* stopped just past a collective, until its other lanes come */
+    lane_mask independent; /* past griddepcontrol.wait, or in no need of it */
+    uint32_t next;
+    uint32_t stop; /* where other lanes wait, or 0 once `active` has changed */
+    uint32_t place[LANES];
+    const instruction *blocked_at; /* the barrier that the whole warp waits at */
+    row members, offered;          /* each lane's part in a collective */
+    uint32_t arrivals, waits;      /* at the cluster's barrier */
+
+    uint32_t time;
+    vector_clock known, fenced;
+    bool has_lane_order;
+    uint32_t (*known_by_lane)[LANES]; /* a clock over lanes for each lane, when has_lane_order */
+    bool stores_collided;
+    copy_queue queue;
+};
+
+struct cluster {
+    launch *job;
+    const kernel *kernel;
+    workspace *space;
+    uint32_t id[3];
+    uint32_t block_count, warps_per_block, warp_count;
+    block blocks[MAX_CLUSTER_BLOCKS];
+    warp *warps;
+    uint32_t dynamic_shared_offset, shared_bytes, granule_shift;
+    uint64_t first_shared_access;
+    uint32_t phase; /* cluster barriers completed */
+    vector_clock arriving, arrived;
+    uint64_t steps;
+    jmp_buf escape;
+    CUresult failure;
+    char *message;
+};
+
+/* lanes.c */
+void read_special(const warp *w, const operand *source, uint64_t *out);
+void thread_id(const warp *w, unsigned lane, uint32_t id[3]);
+void write_row(warp *w, const operand *result, const uint64_t *values, lane_mask lanes);
+step_function run_lanewise;
+
+/* Gives a source's value in each lane, using `spare` unless it is a register. */
+static inline const uint64_t *read_row(const warp *w, const operand *source, uint64_t *spare)
+{
+    if (source->kind == REGISTER)
+        return w->registers[source->index];
+    if (source->kind == SPECIAL) {
+        read_special(w, source, spare);
+        return spare;
+    }
+
+    uint64_t value = source->value;
+    for (int lane = 0; lane < LANES; lane++)
+        spare[lane] = value;
+    return spare;
+}
+
+static inline lane_mask read_mask(const warp *w, const operand *source)
+{
+    return source->negated ? ~w->predicates[source->index] : w->predicates[source->index];
+}
+
+static inline void write_mask(warp *w, const operand *result, lane_mask value, lane_mask lanes)
+{
+    w->predicates[result->index] = (w->predicates[result->index] & ~lanes) | (value & lanes);
+}
+
+/* flow.c */
+bool run_warp(warp *w); /* gives whether it did anything */
+void park(warp *w, lane_mask lanes, uint32_t place);
+
+/* fault.c. A fault ends the launch, by a jump back to run_launch(). */
+typedef struct thread_name {
+    char text[96];
+} thread_name;
+thread_name name_thread(const warp *w, unsigned lane);
+_Noreturn void fault(const warp *w, const instruction *in, unsigned lane, CUresult result,
+                     const char *format, ...) PRINTF_LIKE(5);
+
+/* collectives.c. A collective's `variant` says which lanes take part. */
+enum { NAMED_LANES, WHOLE_WARP, ALIGNED_WARP };
+step_function run_collective;
+void finish_gathered(warp *w);
+
+/* barriers.c. The first two give whether they let a warp go on. */
+bool release_block(block *b);
+bool release_cluster(cluster *c);
+void retire_warp(warp *w);
+_Noreturn void report_deadlock(const cluster *c);
+
+/* addresses.c */
+typedef enum access_kind { LOAD, STORE, ATOMIC, ASYNC_STORE } access_kind;
+
+typedef struct access {
+    const instruction *in;
+    const operand *address;
+    state_space space;
+    access_kind kind;
+    uint32_t bytes;
+    uint32_t alignment;
+} access;
+
+/* A shared::cluster address holds its block's rank, plus 1, above these bits. */
+enum { RANK_SHIFT = 27 };
+
+/* Where a space lies among generic addresses: beyond any host pointer. */
+static inline uint64_t window_of(state_space space)
+{
+    return space >= GLOBAL ? 0 : (UINT64_C(0x7e000000) + (space > SHARED ? SHARED : space)) << 32;
+}
+
+/* Checks and counts an access, and gives each lane's place in host memory. */
+void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES]);
+
+/* races.c */
+size_t shadow_cell_bytes(void);
+void check_shared_access(warp *w, const access *wanted, unsigned lane, block *owner,
+                         const variable *inside, uint32_t offset);
+void complete_async_store(warp *w, uint32_t offset, uint32_t bytes);
+void join_clocks(const cluster *c, vector_clock into, const uint32_t *from);
+void clear_clock(const cluster *c, vector_clock clock);
+void release_into(warp *w, vector_clock clock);
+void order_lanes(warp *w, lane_mask lanes);
+
+#endif

@@ -1,0 +1,180 @@
+/* Finds shared-memory races and reads of what was never written. Each granule of shared memory
+ * remembers its last store and two loads since. An access races with one of those unless a chain
+ * of barriers orders them, whichever way the warps happened to be run. */
+#include "machine.h"
+
+typedef struct record {
+    lane_mask lanes; /* none for no record */
+    uint32_t warp, time, line;
+} record;
+
+struct cell {
+    uint64_t stored_at; /* in the workspace's count of accesses, so no cell needs clearing */
+    access_kind kind;
+    record store, loads[2];
+};
+
+size_t shadow_cell_bytes(void)
+{
+    return sizeof(struct cell);
+}
+
+void join_clocks(const cluster *c, vector_clock into, const uint32_t *from)
+{
+    for (uint32_t i = 0, count = c->warp_count; i < count; i++)
+        into[i] = from[i] > into[i] ? from[i] : into[i];
+}
+
+void clear_clock(const cluster *c, vector_clock clock)
+{
+    memset(clock, 0, c->warp_count * sizeof *clock);
+}
+
+void release_into(warp *w, vector_clock clock)
+{
+    join_clocks(w->cluster, clock, w->known);
+    clock[w->index] = ++w->time;
+}
+
+void order_lanes(warp *w, lane_mask lanes)
+{
+    uint32_t joined[LANES] = {0};
+
+    w->time++;
+    if (!(w->live & ~lanes)) {
+        w->known[w->index] = w->time;
+        return;
+    }
+    if (!w->has_lane_order)
+        memset(w->known_by_lane, 0, LANES * sizeof *w->known_by_lane);
+    w->has_lane_order = true;
+    for (EACH_LANE(lane, lanes)) {
+        for (int other = 0; other < LANES; other++)
+            if (w->known_by_lane[lane][other] > joined[other])
+                joined[other] = w->known_by_lane[lane][other];
+        joined[lane] = w->time;
+    }
+    for (EACH_LANE(lane, lanes))
+        memcpy(w->known_by_lane[lane], joined, sizeof joined);
+}
+
+/* The lanes of an earlier access that nothing orders before this lane. */
+static lane_mask unordered_lanes(const warp *w, unsigned lane, const record *earlier)
+{
+    if (!earlier->lanes || earlier->time < w->known[earlier->warp])
+        return 0;
+    if (earlier->warp != w->index)
+        return earlier->lanes;
+
+    lane_mask unordered = earlier->lanes & ~LANE(lane);
+    if (w->has_lane_order)
+        for (EACH_LANE(other, unordered))
+            if (earlier->time < w->known_by_lane[lane][other])
+                unordered &= ~LANE(other);
+    return unordered;
+}
+
+typedef struct attempt {
+    warp *w;
+    const access *wanted;
+    unsigned lane;
+    const variable *inside;
+    uint32_t offset;
+} attempt;
+
+static _Noreturn void report_race(const attempt *now, const record *earlier, const char *kind)
+{
+    const warp *other = &now->w->cluster->warps[earlier->warp];
+    thread_name name = name_thread(other, FIRST_LANE(unordered_lanes(now->w, now->lane, earlier)));
+
+    fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
+          "shared-memory race at offset %u of '%.64s': no %s orders this %s after the %s on line "
+          "%u by %s",
+          now->offset - now->inside->offset, now->inside->name,
+          other->block == now->w->block ? "barrier" : "releasing cluster barrier",
+          now->wanted->kind == LOAD ? "load" : "store", kind, earlier->line, name.text);
+}
+
+/* Of many loads, keeps two that are far apart: a later store is unlikely to follow just those. */
+static void note_load(const warp *w, unsigned lane, struct cell *cell, record load)
+{
+    record *kept = cell->loads;
+
+    for (int i = 0; i < 2; i++) {
+        if (kept[i].lanes && kept[i].warp == load.warp && kept[i].time == load.time) {
+            kept[i].lanes |= load.lanes;
+            return;
+        }
+    }
+
+    const warp *warps = w->cluster->warps;
+    if (!unordered_lanes(w, lane, &kept[0]))
+        kept[0] = load;
+    else if (!unordered_lanes(w, lane, &kept[1]) || kept[0].warp == kept[1].warp ||
+             (warps[kept[0].warp].block == warps[kept[1].warp].block && kept[0].warp != load.warp))
+        kept[1] = load;
+}
+
+static void check_against_store(const attempt *now, const struct cell *cell)
+{
+    if (cell->kind == ASYNC_STORE)
+        fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
+              "shared-memory race at offset %u of '%.64s': the cp.async on line %u has not been "
+              "waited for",
+              now->offset - now->inside->offset, now->inside->name, cell->store.line);
+    if (cell->kind == ATOMIC && now->wanted->kind == ATOMIC)
+        return;
+    /* Lanes that stored together stored the same, so following any one of them is enough. */
+    if (unordered_lanes(now->w, now->lane, &cell->store) == cell->store.lanes)
+        report_race(now, &cell->store, "store");
+}
+
+static void check_cell(const attempt *now, struct cell *cell)
+{
+    warp *w = now->w;
+    access_kind kind = now->wanted->kind;
+    uint64_t serial = w->cluster->space->shared_accesses;
+    record mine = {LANE(now->lane), w->index, w->time, now->wanted->in->line};
+
+    if (cell->stored_at < w->cluster->first_shared_access) {
+        if (kind == LOAD || kind == ATOMIC)
+            fault(w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
+                  "load of unwritten shared memory at offset %u of '%.64s': a store or a barrier "
+                  "is missing",
+                  now->offset - now->inside->offset, now->inside->name);
+    } else if (kind == STORE && cell->stored_at == serial) {
+        cell->store.lanes |= mine.lanes;
+        w->stores_collided = true;
+        return;
+    } else {
+        check_against_store(now, cell);
+        if (kind == LOAD) {
+            note_load(w, now->lane, cell, mine);
+            return;
+        }
+        for (int i = 0; i < 2; i++)
+            if (unordered_lanes(w, now->lane, &cell->loads[i]))
+                report_race(now, &cell->loads[i], "load");
+    }
+    *cell = (struct cell){.stored_at = serial, .kind = kind, .store = mine};
+}
+
+void check_shared_access(warp *w, const access *wanted, unsigned lane, block *owner,
+                         const variable *inside, uint32_t offset)
+{
+    unsigned shift = w->cluster->granule_shift;
+    attempt now = {w, wanted, lane, inside, offset};
+
+    for (; now.offset < offset + wanted->bytes; now.offset += 1U << shift)
+        check_cell(&now, &owner->cells[now.offset >> shift]);
+}
+
+void complete_async_store(warp *w, uint32_t offset, uint32_t bytes)
+{
+    unsigned shift = w->cluster->granule_shift;
+
+    for (uint32_t i = offset >> shift; i < (offset + bytes) >> shift; i++) {
+        w->block->cells[i].kind = STORE;
+        w->block->cells[i].store.time = w->time;
+    }
+}

@@ -1,0 +1,239 @@
+/* From a dotted name such as "ld.global.nc.v4.f32" to its row in the opcode tables. */
+#include "parser.h"
+
+#include <string.h>
+
+static const opcode *const tables[] = {
+    move_opcodes, integer_opcodes, float_opcodes,   memory_opcodes, convert_opcodes,
+    flow_opcodes, warp_opcodes,    barrier_opcodes, atomic_opcodes, async_copy_opcodes};
+
+static const char *const type_names[TYPE_COUNT] = {
+    "",    ".pred", ".b8",  ".b16", ".b32", ".b64",  ".u8",  ".u16", ".u32",   ".u64",
+    ".s8", ".s16",  ".s32", ".s64", ".f16", ".bf16", ".f32", ".f64", ".f16x2", ".bf16x2"};
+
+typedef struct modifier {
+    const char *name;
+    uint32_t flag;
+    uint8_t value; /* a state space, a vector's length or a comparison */
+    uint8_t sm;
+} modifier;
+
+static const modifier modifiers[] = {
+    {".rn", RN, 0, 0},
+    {".rz", RZ, 0, 0},
+    {".rm", RM, 0, 0},
+    {".rp", RP, 0, 0},
+    {".rni", RNI, 0, 0},
+    {".rzi", RZI, 0, 0},
+    {".rmi", RMI, 0, 0},
+    {".rpi", RPI, 0, 0},
+    {".ftz", FTZ, 0, 0},
+    {".sat", SAT, 0, 0},
+    {".NaN", KEEP_NAN, 0, 80},
+    {".relu", RELU, 0, 80},
+    {".param", IN_SPACE, PARAM, 0},
+    {".local", IN_SPACE, LOCAL, 0},
+    {".global", IN_SPACE, GLOBAL, 0},
+    {".shared", IN_SPACE, SHARED, 0},
+    {".shared::cta", IN_SPACE, SHARED, 0},
+    {".shared::cluster", IN_SPACE, SHARED_CLUSTER, 90},
+    {".v2", VECTOR, 2, 0},
+    {".v4", VECTOR, 4, 0},
+    {".v8", VECTOR, 8, 0},
+    {".aligned", ALIGNED, 0, 0},
+    {".uni", UNIFORM, 0, 0},
+    {".relaxed", RELAXED, 0, 0},
+    {".acquire", ORDERED, 0, 0},
+    {".release", ORDERED, 0, 0},
+    {".acq_rel", ORDERED, 0, 0},
+    {".sc", ORDERED, 0, 0},
+    {".volatile", ORDERED, 0, 0},
+    {".cta", CTA_SCOPE, 0, 0},
+    {".cluster", CLUSTER_SCOPE, 0, 90},
+    {".gl", DEVICE_SCOPE, 0, 0},
+    {".gpu", DEVICE_SCOPE, 0, 0},
+    {".sys", DEVICE_SCOPE, 0, 0},
+    {".weak", CACHE_HINT, 0, 0},
+    {".nc", CACHE_HINT, 0, 0},
+    {".ca", CACHE_HINT, 0, 0},
+    {".cg", CACHE_HINT, 0, 0},
+    {".cs", CACHE_HINT, 0, 0},
+    {".cv", CACHE_HINT, 0, 0},
+    {".lu", CACHE_HINT, 0, 0},
+    {".wb", CACHE_HINT, 0, 0},
+    {".wt", CACHE_HINT, 0, 0},
+    {".L1::no_allocate", CACHE_HINT, 0, 70},
+    {".L1::evict_normal", CACHE_HINT, 0, 70},
+    {".L1::evict_unchanged", CACHE_HINT, 0, 70},
+    {".L1::evict_first", CACHE_HINT, 0, 70},
+    {".L1::evict_last", CACHE_HINT, 0, 70},
+    {".L2::evict_normal", CACHE_HINT, 0, 80},
+    {".L2::evict_unchanged", CACHE_HINT, 0, 80},
+    {".L2::evict_first", CACHE_HINT, 0, 80},
+    {".L2::evict_last", CACHE_HINT, 0, 80},
+    {".L2::64B", CACHE_HINT, 0, 75},
+    {".L2::128B", CACHE_HINT, 0, 75},
+    {".L2::256B", CACHE_HINT, 0, 80},
+    {".L2::cache_hint", CACHE_POLICY, 0, 80},
+};
+
+/* Only after "setp" or "set": elsewhere .lo and .hi are part of the name. */
+static const modifier comparisons[] = {
+    {".eq", COMPARES, EQUAL, 0},
+    {".ne", COMPARES, LESS | GREATER, 0},
+    {".lt", COMPARES, LESS, 0},
+    {".le", COMPARES, LESS | EQUAL, 0},
+    {".gt", COMPARES, GREATER, 0},
+    {".ge", COMPARES, GREATER | EQUAL, 0},
+    {".lo", COMPARES, LESS, 0},
+    {".ls", COMPARES, LESS | EQUAL, 0},
+    {".hi", COMPARES, GREATER, 0},
+    {".hs", COMPARES, GREATER | EQUAL, 0},
+    {".equ", COMPARES, UNORDERED | EQUAL, 0},
+    {".neu", COMPARES, UNORDERED | LESS | GREATER, 0},
+    {".ltu", COMPARES, UNORDERED | LESS, 0},
+    {".leu", COMPARES, UNORDERED | LESS | EQUAL, 0},
+    {".gtu", COMPARES, UNORDERED | GREATER, 0},
+    {".geu", COMPARES, UNORDERED | GREATER | EQUAL, 0},
+    {".num", COMPARES, LESS | EQUAL | GREATER, 0},
+    {".nan", COMPARES, UNORDERED, 0},
+};
+
+/* A name, less its types and modifiers. */
+typedef struct stem {
+    char text[48];
+    size_t length;
+    unsigned sm;
+} stem;
+
+value_type type_named(token word)
+{
+    for (int type = PRED; type < TYPE_COUNT; type++)
+        if (word.length > 1 && word.text[1] == type_names[type][1] &&
+            spells(word, type_names[type]))
+            return type;
+    return NO_TYPE;
+}
+
+void require_sm(parser *p, unsigned sm, token what)
+{
+    if (sm > p->target_sm)
+        reject(p, "'%.*s' needs sm_%u, but the module's target is sm_%u", SPELLING(what), sm,
+               p->target_sm);
+}
+
+static const modifier *find_modifier(const modifier *rows, size_t count, token word)
+{
+    for (size_t i = 0; i < count; i++)
+        if (word.text[1] == rows[i].name[1] && spells(word, rows[i].name))
+            return &rows[i];
+    return NULL;
+}
+
+static void apply_modifier(const modifier *found, instruction *in, stem *name)
+{
+    /* cp.async names two spaces. The first is where it writes. */
+    if (found->flag == IN_SPACE && !(in->flags & IN_SPACE))
+        in->space = found->value;
+    if (found->flag == VECTOR)
+        in->vector = found->value;
+    if (found->flag == COMPARES)
+        in->variant = found->value;
+    if (found->sm > name->sm)
+        name->sm = found->sm;
+    in->flags |= found->flag;
+}
+
+static bool read_word(token word, instruction *in, stem *name)
+{
+    value_type type = type_named(word);
+    const modifier *found = NULL;
+
+    if (type != NO_TYPE) {
+        uint8_t *place = in->type == NO_TYPE ? &in->type : &in->source_type;
+        bool is_free = *place == NO_TYPE;
+
+        *place = type;
+        return is_free;
+    }
+    if (name->length && !strncmp(name->text, "set", 3))
+        found = find_modifier(comparisons, COUNT_OF(comparisons), word);
+    if (name->length && !found)
+        found = find_modifier(modifiers, COUNT_OF(modifiers), word);
+    if (found) {
+        apply_modifier(found, in, name);
+    } else if (name->length + word.length < sizeof name->text) {
+        memcpy(name->text + name->length, word.text, word.length);
+        name->length += word.length;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool read_name(token whole, instruction *in, stem *name)
+{
+    const char *end = whole.text + whole.length;
+    token word = whole;
+
+    in->space = GENERIC;
+    in->vector = 1;
+    for (; word.text < end; word.text += word.length) {
+        const char *dot = memchr(word.text + 1, '.', end - word.text - 1);
+
+        word.length = (int)((dot ? dot : end) - word.text);
+        if (!read_word(word, in, name))
+            return false;
+    }
+    return __builtin_popcount(in->flags & (ROUNDING | INTEGER_ROUNDING)) <= 1;
+}
+
+static bool fits(const opcode *row, const instruction *in)
+{
+    return (row->types & ONLY(in->type)) &&
+           ((row->source_types ? row->source_types : UNTYPED) & ONLY(in->source_type)) &&
+           !(in->flags & ~(row->allows | row->needs)) && (!row->needs || (in->flags & row->needs));
+}
+
+static const opcode *find_opcode(const stem *name, const instruction *in)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const opcode *row = tables[i]; row->name; row++)
+            if (*row->name == *name->text && fits(row, in) && !strcmp(row->name, name->text))
+                return row;
+    return NULL;
+}
+
+static void note_shared_access(kernel *k, const instruction *in, const opcode *row)
+{
+    unsigned bytes = in->type == NO_TYPE ? 4 : type_bits(in->type) / 8 * in->vector;
+
+    if (strchr(row->shape, 'a') && in->space != PARAM && in->space != LOCAL &&
+        in->space != GLOBAL && bytes < k->shared_granule)
+        k->shared_granule = bytes;
+}
+
+void decode_instruction(parser *p, token name, instruction *in)
+{
+    stem found = {0};
+    const opcode *row = read_name(name, in, &found) ? find_opcode(&found, in) : NULL;
+
+    if (!row)
+        reject(p, "unknown instruction '%.*s', or one outside the emulator's subset",
+               SPELLING(name));
+    in->run = row->run;
+    if (row->finish)
+        in->finish = row->finish;
+    else
+        in->compute = row->compute;
+    if (!(in->flags & COMPARES))
+        in->variant = row->variant;
+    require_sm(p, row->sm > found.sm ? row->sm : found.sm, name);
+    parse_operands(p, in, row->shape);
+
+    const char *complaint = row->prepare ? row->prepare(in, &found.sm) : NULL;
+    if (complaint)
+        reject(p, "'%.*s' %s", SPELLING(name), complaint);
+    require_sm(p, found.sm, name);
+    note_shared_access(p->kernel, in, row);
+}

@@ -1,0 +1,52 @@
+/* The instruction set: tables of rows, each kept beside the code that executes it. */
+#ifndef EMULATOR_OPCODES_H
+#define EMULATOR_OPCODES_H
+
+#include "program.h"
+
+#define ONLY(type) (1u << (type))
+
+enum {
+    UNTYPED = ONLY(NO_TYPE),
+    BIT_TYPES = ONLY(B16) | ONLY(B32) | ONLY(B64),
+    SIGNED_TYPES = ONLY(S16) | ONLY(S32) | ONLY(S64),
+    INTEGER_TYPES = SIGNED_TYPES | ONLY(U16) | ONLY(U32) | ONLY(U64),
+    BYTE_TYPES = ONLY(B8) | ONLY(U8) | ONLY(S8),
+    FLOAT_TYPES = ONLY(F32) | ONLY(F64),
+    F16_TYPES = ONLY(F16) | ONLY(F16X2),
+    BF16_TYPES = ONLY(BF16) | ONLY(BF16X2),
+    PLAIN_TYPES = BIT_TYPES | INTEGER_TYPES | FLOAT_TYPES,
+    ADDRESS_TYPES = ONLY(U32) | ONLY(U64),
+};
+
+/* `shape` has a letter for each operand:
+ *   d s   a result, a source of the instruction's type     D S  the same, twice as wide
+ *   n u   a 32-bit result, a 32-bit source                 q p  a predicate result, source
+ *   v w   a result, a source that may be a vector, or in a register wider than its type
+ *   x y   a result, a source that may be {parts}           o    a source of the second type
+ *   a g   an address, a global address                     l    a label
+ *   |     an optional |predicate result                    ?    the rest may be left out
+ *   i     an integer constant                              *    a source of any width
+ */
+typedef struct opcode {
+    const char *name;
+    uint32_t types;
+    const char *shape;
+    step_function *run;
+    lane_function *compute;
+    step_function *finish;
+    uint32_t allows; /* modifiers */
+    uint32_t needs;  /* one of these modifiers */
+    uint32_t source_types;
+    uint8_t variant;
+    uint8_t sm;
+    /* Rules that a row cannot state. Gives a complaint or NULL, and may raise `sm`. */
+    const char *(*prepare)(instruction *in, unsigned *sm);
+} opcode;
+
+/* Each ends with a row that has no name. */
+extern const opcode integer_opcodes[], float_opcodes[], convert_opcodes[], move_opcodes[],
+    memory_opcodes[], atomic_opcodes[], async_copy_opcodes[], warp_opcodes[], barrier_opcodes[],
+    flow_opcodes[];
+
+#endif
