@@ -16,6 +16,19 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/packing.c \
 	sdk/packing.h \
 	sdk/partials.c \
+	sdk/rows/emit.c \
+	sdk/rows/frame.c \
+	sdk/rows/layout.c \
+	sdk/rows/load.c \
+	sdk/rows/merge.c \
+	sdk/rows/plan.c \
+	sdk/rows/plan.h \
+	sdk/rows/row.h \
+	sdk/rows/stage.c \
+	sdk/rows/store.c \
+	sdk/rows/tiling.c \
+	sdk/rows/tuning.h \
+	sdk/rows/variant.h \
 	sdk/shape.c \
 	sdk/team.c \
 	sdk/tile.c \

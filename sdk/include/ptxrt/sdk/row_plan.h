@@ -9,7 +9,7 @@
 
 #define PTX_ROW_OPERANDS 8
 #define PTX_ROW_OPTION_BYTES 8
-#define PTX_ROW_ARGUMENT_BYTES 96
+#define PTX_ROW_ARGUMENT_BYTES 104
 
 /* The first two operands of a job. The others are inputs, or hold one value per row. */
 enum { PTX_ROW_INPUT, PTX_ROW_OUTPUT };
