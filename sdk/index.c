@@ -27,6 +27,34 @@ ptx_division ptx_divide(ptx_value dividend, size_t divisor_offset)
     return (ptx_division){quotient, ptx_sub(dividend, ptx_mul(quotient, value))};
 }
 
+static void turn_round(ptx_dimension *dimension, uint64_t *addresses, int operands)
+{
+    for (int i = 0; i < operands; i++) {
+        uint64_t stride = (uint64_t)dimension->strides[i];
+        addresses[i] += (dimension->size.value - 1) * stride;
+        dimension->strides[i] = (int64_t)(0 - stride);
+    }
+}
+
+/* Subtracting 1 wraps a stride of 0 round to the largest. */
+static bool lies_inside(const ptx_dimension *a, const ptx_dimension *b)
+{
+    return (uint64_t)a->strides[0] - 1 < (uint64_t)b->strides[0] - 1;
+}
+
+void ptx_dimensions_sort(ptx_dimension *dimensions, int count, uint64_t *addresses, int operands)
+{
+    for (int i = 0; i < count; i++) {
+        if (dimensions[i].strides[0] < 0)
+            turn_round(&dimensions[i], addresses, operands);
+        for (int j = i; j > 0 && lies_inside(&dimensions[j], &dimensions[j - 1]); j--) {
+            ptx_dimension moved = dimensions[j];
+            dimensions[j] = dimensions[j - 1];
+            dimensions[j - 1] = moved;
+        }
+    }
+}
+
 static bool continues(const ptx_dimension *inner, const ptx_dimension *outer)
 {
     for (int i = 0; i < PTX_INDEX_OPERANDS; i++)

@@ -31,6 +31,10 @@ typedef struct ptx_dimension {
     int64_t strides[PTX_INDEX_OPERANDS]; /* in bytes */
 } ptx_dimension;
 
+/* For work that may go in any order: turns round the dimensions that operand 0 walks backwards,
+ * which moves the `operands` addresses, and sorts by its stride, with strides of 0 last. */
+void ptx_dimensions_sort(ptx_dimension *dimensions, int count, uint64_t *addresses, int operands);
+
 /* Given each size.value and the strides (0 for unused operands), drops dimensions of size 1, joins
  * those that every operand walks as one, and completes the divisors that ptx_locate() needs. Gives
  * the new count, which is at least 1, so the array needs room for one. No size may be 0. */

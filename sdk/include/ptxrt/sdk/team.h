@@ -7,7 +7,7 @@
 #include <ptxrt/sdk/tile.h>
 
 #define PTX_WARP 32
-#define PTX_STATE_VALUES 3 /* at most */
+#define PTX_STATE_VALUES 4 /* at most */
 
 /* Powers of two. Blocks and clusters are one-dimensional, and a block is whole warps. */
 typedef struct ptx_team_shape {
