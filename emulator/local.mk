@@ -15,12 +15,16 @@ emulator_libmachine_la_SOURCES = \
 emulator_libmachine_la_CPPFLAGS = $(AM_CPPFLAGS) $(emulator_cppflags)
 emulator_libmachine_la_LIBADD = -lm
 
-pkglib_LTLIBRARIES += emulator/emulator.la
-emulator_emulator_la_SOURCES = \
+# The entry points, which one test links directly to make their allocations fail.
+noinst_LTLIBRARIES += emulator/libdriver.la
+emulator_libdriver_la_SOURCES = \
 	emulator/driver/allocation.c emulator/driver/call.c emulator/driver/context.c \
 	emulator/driver/device.c emulator/driver/driver.h emulator/driver/errors.c \
 	emulator/driver/graph.c emulator/driver/handles.c emulator/driver/launch.c \
 	emulator/driver/module.c emulator/driver/session.c emulator/driver/stream.c
-emulator_emulator_la_CPPFLAGS = $(AM_CPPFLAGS) $(emulator_cppflags)
+emulator_libdriver_la_CPPFLAGS = $(AM_CPPFLAGS) $(emulator_cppflags)
+
+pkglib_LTLIBRARIES += emulator/emulator.la
+emulator_emulator_la_SOURCES =
 emulator_emulator_la_LDFLAGS = $(module_flags)
-emulator_emulator_la_LIBADD = emulator/libmachine.la
+emulator_emulator_la_LIBADD = emulator/libdriver.la emulator/libmachine.la

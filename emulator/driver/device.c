@@ -22,9 +22,9 @@ typedef struct limits {
 
 /* An SM that is not here has the limits of the row before it. */
 static const limits known_limits[] = {
-    {70, 2048, 96, 96, 6},      {75, 1024, 64, 64, 4},    {80, 2048, 164, 163, 40},
-    {86, 1536, 100, 99, 6},     {87, 1536, 164, 163, 4},  {89, 1536, 100, 99, 72},
-    {90, 2048, 228, 227, 50},   {100, 2048, 228, 227, 126}, {110, 1536, 228, 227, 32},
+    {70, 2048, 96, 96, 6},    {75, 1024, 64, 64, 4},      {80, 2048, 164, 163, 40},
+    {86, 1536, 100, 99, 6},   {87, 1536, 164, 163, 4},    {89, 1536, 100, 99, 72},
+    {90, 2048, 228, 227, 50}, {100, 2048, 228, 227, 126}, {110, 1536, 228, 227, 32},
     {120, 1536, 100, 99, 96},
 };
 
@@ -33,7 +33,7 @@ static int device_count = LISTED_DEVICES;
 
 static const limits *limits_of(const context *device)
 {
-    const limits *found = &known_limits[COUNT_OF(known_limits) - 1];
+    const limits *found = &known_limits[LENGTH_OF(known_limits) - 1];
 
     while (found->sm > device->sm)
         found--;
@@ -153,7 +153,7 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
         {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, found->sm >= 90},
     };
-    for (size_t i = 0; i < COUNT_OF(attributes); i++) {
+    for (size_t i = 0; i < LENGTH_OF(attributes); i++) {
         if (attributes[i][0] == attribute) {
             *value = attributes[i][1];
             return CUDA_SUCCESS;

@@ -13,7 +13,7 @@ static CUresult name_result(CUresult error, const char **name)
 {
     REQUIRE(name);
     *name = NULL;
-    for (size_t i = 0; i < COUNT_OF(constants); i++)
+    for (size_t i = 0; i < LENGTH_OF(constants); i++)
         if (constants[i].value == error && !strncmp(constants[i].name, "CUDA_", strlen("CUDA_")))
             *name = constants[i].name;
     return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

@@ -30,7 +30,8 @@ recording *new_recording(context *owner)
     recording *graph = malloc(sizeof *graph);
 
     if (graph)
-        *graph = (recording){.holders = 1, .context = owner, .replaying = PTHREAD_MUTEX_INITIALIZER};
+        *graph =
+            (recording){.holders = 1, .context = owner, .replaying = PTHREAD_MUTEX_INITIALIZER};
     return graph;
 }
 
@@ -65,7 +66,8 @@ static bool copy_call(call *copy, const call *original)
 CUresult record_launch(recording *graph, const kernel_request *request, const call *within)
 {
     node *added = calloc(1, sizeof *added + request->parameter_bytes);
-    bool opens_call = within && (!graph->latest_call || graph->latest_call->serial != within->serial);
+    bool opens_call =
+        within && (!graph->latest_call || graph->latest_call->serial != within->serial);
 
     if (!added || (opens_call && !copy_call(&added->own_call, within))) {
         free(added);

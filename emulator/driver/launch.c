@@ -57,8 +57,9 @@ static CUresult check_grid_and_block(const kernel *k, const launch_shape *shape)
         return refuse(CUDA_ERROR_INVALID_VALUE, "%u threads are over the .maxntid of %.100s",
                       threads, k->name);
     if (k->required_block[0] && memcmp(k->required_block, shape->block, sizeof shape->block) != 0)
-        return refuse(CUDA_ERROR_INVALID_VALUE, "the block (%u,%u,%u) is not the .reqntid of %.100s",
-                      XYZ(shape->block), k->name);
+        return refuse(CUDA_ERROR_INVALID_VALUE,
+                      "the block (%u,%u,%u) is not the .reqntid of %.100s", XYZ(shape->block),
+                      k->name);
     return CUDA_SUCCESS;
 }
 

@@ -209,9 +209,9 @@ CUresult cuFuncGetAttribute(int *value, int attribute, CUfunction handle)
     RETURN_IF_FAILED(find_object(handle, FUNCTION, now.context, &f));
     REQUIRE(value && (attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ||
                       attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
-    *value = (int)(attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
-                       ? f->kernel->spaces[SHARED].bytes
-                       : f->most_dynamic_shared_bytes);
+    *value =
+        (int)(attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? f->kernel->spaces[SHARED].bytes
+                                                               : f->most_dynamic_shared_bytes);
     return CUDA_SUCCESS;
 }
 

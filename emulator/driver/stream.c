@@ -89,8 +89,9 @@ static CUresult check_legacy_use(const session *now, const char *action, bool in
         if (each->context != now->context || !each->is_blocking)
             continue;
         each->is_invalid |= invalidates;
-        result = refuse(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
-                        "%s on the legacy stream would depend on a stream that is capturing", action);
+        result =
+            refuse(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                   "%s on the legacy stream would depend on a stream that is capturing", action);
     }
     return result;
 }
@@ -119,7 +120,8 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE(stream && flags <= CU_STREAM_NON_BLOCKING);
-    return add_object((object){0, STREAM, now.context, flags ? NULL : &blocking_mark, NULL}, stream);
+    return add_object((object){0, STREAM, now.context, flags ? NULL : &blocking_mark, NULL},
+                      stream);
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream)

@@ -26,9 +26,9 @@ static const region *nearest_region(const launch *job, uint64_t address)
     uint64_t least = UINT64_MAX;
 
     for (const region *r = job->regions; r < job->regions + job->region_count; r++) {
-        uint64_t distance = address < r->address        ? r->address - address
+        uint64_t distance = address < r->address   ? r->address - address
                             : holds(r, address, 1) ? 0
-                                                        : address - r->address - r->bytes + 1;
+                                                   : address - r->address - r->bytes + 1;
 
         if (distance < least) {
             least = distance;
@@ -60,7 +60,8 @@ static _Noreturn void report_stray(warp *w, const access *wanted, unsigned lane,
 
 static _Noreturn void report_global(warp *w, const access *wanted, unsigned lane, uint64_t address)
 {
-    const region *r = w->cluster->job->region_count ? nearest_region(w->cluster->job, address) : NULL;
+    const region *r =
+        w->cluster->job->region_count ? nearest_region(w->cluster->job, address) : NULL;
 
     if (!r)
         report_stray(w, wanted, lane, address, "global");

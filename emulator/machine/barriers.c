@@ -48,7 +48,8 @@ static void arrive(warp *w, const instruction *in, bool waits)
 {
     bool votes = in->operands->written;
     uint32_t id = uniform_value(w, &in->operands[votes]);
-    uint32_t threads = in->operand_count > 1 + 2 * votes ? uniform_value(w, &in->operands[votes + 1]) : 0;
+    uint32_t threads =
+        in->operand_count > 1 + 2 * votes ? uniform_value(w, &in->operands[votes + 1]) : 0;
 
     if (id >= BARRIERS || threads % LANES)
         fault(w, in, FIRST_LANE(w->live), CUDA_ERROR_ILLEGAL_INSTRUCTION,
@@ -67,7 +68,8 @@ static void arrive(warp *w, const instruction *in, bool waits)
     met->arrived |= LANE(w->index_in_block);
     if (votes) {
         met->voters += __builtin_popcount(w->live);
-        met->votes += __builtin_popcount(w->live & read_mask(w, &in->operands[in->operand_count - 1]));
+        met->votes +=
+            __builtin_popcount(w->live & read_mask(w, &in->operands[in->operand_count - 1]));
     }
     if (waits) {
         met->waiting |= LANE(w->index_in_block);

@@ -29,7 +29,7 @@ static inline uint64_t f32_result(float value)
 
 /* A NaN loses, unless .NaN is given, and +0 is above -0. */
 #define EXTREME(a_wins, sign_wins)                                                                 \
-    (isunordered(a, b) ? (!isnan(a) == keeps_nan ? b : a)             \
+    (isunordered(a, b) ? (!isnan(a) == keeps_nan ? b : a)                                          \
      : a == b          ? (!signbit(a) == !(sign_wins) ? a : b)                                     \
      : (a_wins)        ? a                                                                         \
                        : b)

@@ -27,22 +27,38 @@ static inline uint64_t extend(uint64_t value, uint64_t mask, uint64_t sign)
 
 static inline float as_f32(uint64_t bits)
 {
-    return (union { uint32_t bits; float value; }){(uint32_t)bits}.value;
+    return (union {
+               uint32_t bits;
+               float value;
+           }){(uint32_t)bits}
+        .value;
 }
 
 static inline double as_f64(uint64_t bits)
 {
-    return (union { uint64_t bits; double value; }){bits}.value;
+    return (union {
+               uint64_t bits;
+               double value;
+           }){bits}
+        .value;
 }
 
 static inline uint32_t f32_bits(float value)
 {
-    return (union { float value; uint32_t bits; }){value}.bits;
+    return (union {
+               float value;
+               uint32_t bits;
+           }){value}
+        .bits;
 }
 
 static inline uint64_t f64_bits(double value)
 {
-    return (union { double value; uint64_t bits; }){value}.bits;
+    return (union {
+               double value;
+               uint64_t bits;
+           }){value}
+        .bits;
 }
 
 /* The type of each half of a pair, or the type itself. */

@@ -17,8 +17,9 @@ enum { LANES = 32, BARRIERS = 16, MAX_CLUSTER_BLOCKS = 8 };
 #define FIRST_LANE(lanes) ((unsigned)__builtin_ctz(lanes))
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define EACH_LANE(lane, lanes)                                                                     \
-    lane_mask lane##s_left = (lanes), lane; \
-    lane##s_left && ((lane) = FIRST_LANE(lane##s_left), true); lane##s_left &= lane##s_left - 1
+    lane_mask lane##s_left = (lanes), lane;                                                        \
+    lane##s_left && ((lane) = FIRST_LANE(lane##s_left), true);                                     \
+    lane##s_left &= lane##s_left - 1
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef uint64_t row[LANES];

@@ -31,10 +31,11 @@ static void load_row(uint64_t *out, uint8_t *const *host, unsigned index, value_
 {
     uint64_t sign = sign_bit(type);
 
-    FOR_WIDTH(type_bits(type) / 8, for (EACH_LANE(lane, lanes)) {
-        memcpy(&element, host[lane] + index * sizeof element, sizeof element);
-        out[lane] = (element ^ sign) - sign;
-    });
+    FOR_WIDTH(
+        type_bits(type) / 8, for (EACH_LANE(lane, lanes)) {
+            memcpy(&element, host[lane] + index * sizeof element, sizeof element);
+            out[lane] = (element ^ sign) - sign;
+        });
 }
 
 static void run_load(warp *w, const instruction *in, lane_mask lanes)
@@ -42,6 +43,9 @@ static void run_load(warp *w, const instruction *in, lane_mask lanes)
     access wanted = access_of(in, &in->operands[in->vector], LOAD);
     uint8_t *host[LANES];
 
+    if ((in->flags & NON_COHERENT) && w->cluster->job->shape.is_dependent)
+        fault(w, in, FIRST_LANE(lanes), CUDA_ERROR_LAUNCH_FAILED,
+              "ld.global.nc in a dependent launch: ptxas may move it above griddepcontrol.wait");
     resolve(w, &wanted, lanes, host);
     for (unsigned i = 0; i < in->vector; i++)
         load_row(w->registers[in->operands[i].index], host, i, in->type, lanes);
@@ -88,10 +92,11 @@ static void run_store(warp *w, const instruction *in, lane_mask lanes)
     for (unsigned i = 0; i < in->vector; i++) {
         const uint64_t *values = read_row(w, &in->operands[i + 1], spare);
 
-        FOR_WIDTH(type_bits(in->type) / 8, for (EACH_LANE(lane, lanes)) {
-            element = values[lane];
-            memcpy(host[lane] + i * sizeof element, &element, sizeof element);
-        });
+        FOR_WIDTH(
+            type_bits(in->type) / 8, for (EACH_LANE(lane, lanes)) {
+                element = values[lane];
+                memcpy(host[lane] + i * sizeof element, &element, sizeof element);
+            });
         if (w->stores_collided)
             check_agreement(w, in, lanes, host, i, values);
     }
@@ -107,6 +112,8 @@ static const char *prepare_transfer(instruction *in, unsigned *sm)
         *sm = 100;
     if (in->operand_count != in->vector + 1 + !!(in->flags & CACHE_POLICY))
         return "takes a cache policy with .L2::cache_hint, and only then";
+    if ((in->flags & NON_COHERENT) && in->space != GLOBAL)
+        return "takes .nc only with .global";
     if (in->space == PARAM && in->run == run_store)
         return "cannot write an entry's parameter";
     if (in->space == PARAM && in->operands[in->vector].kind == IMMEDIATE)
@@ -150,7 +157,7 @@ static void run_map_to_rank(warp *w, const instruction *in, lane_mask lanes)
     .allows = IN_SPACE | VECTOR | CACHE_HINT | CACHE_POLICY | RELAXED | ORDERED | ANY_SCOPE
 
 const opcode memory_opcodes[] = {
-    {"ld", PLAIN_TYPES | BYTE_TYPES, "va?*", TRANSFER(run_load)},
+    {"ld", PLAIN_TYPES | BYTE_TYPES, "va?*", TRANSFER(run_load) | NON_COHERENT},
     {"ldu", PLAIN_TYPES | BYTE_TYPES, "va", TRANSFER(run_load)},
     {"st", PLAIN_TYPES | BYTE_TYPES, "aw?*", TRANSFER(run_store)},
     {"cvta", ONLY(U64), "ds", .run = run_lanewise, .compute = to_generic, .needs = IN_SPACE},

@@ -54,7 +54,7 @@ static const modifier modifiers[] = {
     {".gpu", DEVICE_SCOPE, 0, 0},
     {".sys", DEVICE_SCOPE, 0, 0},
     {".weak", CACHE_HINT, 0, 0},
-    {".nc", CACHE_HINT, 0, 0},
+    {".nc", NON_COHERENT, 0, 0},
     {".ca", CACHE_HINT, 0, 0},
     {".cg", CACHE_HINT, 0, 0},
     {".cs", CACHE_HINT, 0, 0},
@@ -157,9 +157,9 @@ static bool read_word(token word, instruction *in, stem *name)
         return is_free;
     }
     if (name->length && !strncmp(name->text, "set", 3))
-        found = find_modifier(comparisons, COUNT_OF(comparisons), word);
+        found = find_modifier(comparisons, LENGTH_OF(comparisons), word);
     if (name->length && !found)
-        found = find_modifier(modifiers, COUNT_OF(modifiers), word);
+        found = find_modifier(modifiers, LENGTH_OF(modifiers), word);
     if (found) {
         apply_modifier(found, in, name);
     } else if (name->length + word.length < sizeof name->text) {
@@ -197,7 +197,7 @@ static bool fits(const opcode *row, const instruction *in)
 
 static const opcode *find_opcode(const stem *name, const instruction *in)
 {
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
+    for (size_t i = 0; i < LENGTH_OF(tables); i++)
         for (const opcode *row = tables[i]; row->name; row++)
             if (*row->name == *name->text && fits(row, in) && !strcmp(row->name, name->text))
                 return row;

@@ -47,7 +47,7 @@ static bool find_special(parser *p, token name, operand *found)
     bool has_dimension = name.length > 2 && end[-2] == '.' && end[-1] >= 'x' && end[-1] <= 'z';
 
     name.length -= has_dimension ? 2 : 0;
-    for (uint32_t i = 0; i < COUNT_OF(specials); i++) {
+    for (uint32_t i = 0; i < LENGTH_OF(specials); i++) {
         if (specials[i].has_dimensions != has_dimension || !spells(name, specials[i].name))
             continue;
         require_sm(p, specials[i].sm, name);

@@ -10,9 +10,9 @@ enum { WIDEST_SHARED_GRANULE = 16 };
 /* The PTX version that brought each target. */
 static const struct {
     unsigned sm, version;
-} targets[] = {{50, 40},  {52, 41},  {53, 42},  {60, 50},  {61, 50},  {62, 50},  {70, 60},
-               {72, 61},  {75, 63},  {80, 70},  {86, 71},  {87, 74},  {88, 90},  {89, 78},
-               {90, 78},  {100, 86}, {101, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}};
+} targets[] = {{50, 40}, {52, 41},  {53, 42},  {60, 50},  {61, 50},  {62, 50},  {70, 60},
+               {72, 61}, {75, 63},  {80, 70},  {86, 71},  {87, 74},  {88, 90},  {89, 78},
+               {90, 78}, {100, 86}, {101, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}};
 
 static void start_statement(parser *p)
 {
@@ -57,7 +57,7 @@ static void parse_target(parser *p)
     char suffix = name.text[name.length - 1];
     token plain = name;
     plain.length -= suffix == 'a' || suffix == 'f';
-    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+    for (size_t i = 0; i < LENGTH_OF(targets); i++) {
         char spelling[16];
 
         snprintf(spelling, sizeof spelling, "sm_%u", targets[i].sm);

@@ -24,7 +24,13 @@ typedef struct scope {
     const struct scope *outer;
 } scope;
 
-typedef enum symbol_kind { A_REGISTER, A_REGISTER_RANGE, A_VARIABLE, A_LABEL, AN_ENTRY } symbol_kind;
+typedef enum symbol_kind {
+    A_REGISTER,
+    A_REGISTER_RANGE,
+    A_VARIABLE,
+    A_LABEL,
+    AN_ENTRY
+} symbol_kind;
 
 typedef struct symbol {
     const scope *home;

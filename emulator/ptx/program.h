@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 enum {
@@ -85,6 +85,7 @@ enum {
     IN_SPACE = 1 << 21,
     VECTOR = 1 << 22,
     COMPARES = 1 << 23,
+    NON_COHERENT = 1 << 24,
 
     ROUNDING = RN | RZ | RM | RP,
     INTEGER_ROUNDING = RNI | RZI | RMI | RPI,
@@ -132,7 +133,7 @@ struct instruction {
     uint32_t line;
     uint8_t operand_count;
     uint8_t type, source_type, space;
-    uint8_t vector; /* elements moved; 1 for a scalar */
+    uint8_t vector;  /* elements moved; 1 for a scalar */
     uint8_t variant; /* a comparison, or what the opcode's row says */
 };
 

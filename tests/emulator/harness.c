@@ -100,9 +100,16 @@ CUfunction load_kernel(const char *body)
 CUresult launch_with(CUfunction function, geometry shape, const void *arguments, size_t bytes)
 {
     CUlaunchAttribute attributes[2];
-    CUlaunchConfig config = {shape.blocks ? shape.blocks : 1,   1, 1,
-                             shape.threads ? shape.threads : 1, 1, 1,
-                             shape.shared_bytes, shape.stream, attributes, 0};
+    CUlaunchConfig config = {shape.blocks ? shape.blocks : 1,
+                             1,
+                             1,
+                             shape.threads ? shape.threads : 1,
+                             1,
+                             1,
+                             shape.shared_bytes,
+                             shape.stream,
+                             attributes,
+                             0};
     void *extra[] = {(void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, (void *)arguments,
                      (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &bytes, NULL};
 

@@ -1,0 +1,55 @@
+/* The libFuzzer target for PTX: parses the input, then runs each entry briefly.
+ * docs/emulator.md says how to build it. */
+#include "fuzz_ptx.h"
+
+#include "machine/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MEMORY_BYTES = 8192, MOST_STEPS = 2000, MOST_ENTRIES = 4 };
+
+unsigned long fuzz_parsed, fuzz_ran;
+
+static void run_entry(const kernel *k, uint8_t *memory)
+{
+    uint64_t parameters[MAX_PARAM_BYTES / 8];
+    region all = {"memory", (uintptr_t)memory, MEMORY_BYTES, .readable = true, .writable = true};
+    launch job = {.kernel = k,
+                  .shape = {{2, 1, 1}, {40, 1, 1}, {2, 1, 1}, .dynamic_shared_bytes = 256},
+                  .parameters = (uint8_t *)parameters,
+                  .regions = &all,
+                  .region_count = 1,
+                  .instruction_limit = MOST_STEPS};
+    workspace space = {0};
+    char message[MESSAGE_BYTES] = "";
+
+    /* Two pointers, then small counts. */
+    for (size_t i = 0; i < (k->spaces[PARAM].bytes + 7) / 8; i++)
+        parameters[i] = i < 2 ? all.address : 40;
+    if (!run_launch(&job, &space, message))
+        fuzz_ran++;
+    else if (!strstr(message, "PTX line"))
+        abort();
+    free_workspace(&space);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static _Alignas(256) uint8_t memory[MEMORY_BYTES];
+    program parsed;
+    char message[MESSAGE_BYTES] = "";
+    int entries = 0;
+
+    if (parse_program(&parsed, (const char *)data, size, 100, message)) {
+        if (!strstr(message, "PTX line"))
+            abort();
+        return 0;
+    }
+    fuzz_parsed++;
+    memset(memory, 1, sizeof memory);
+    for (const kernel *k = parsed.kernels; k && entries++ < MOST_ENTRIES; k = k->next)
+        run_entry(k, memory);
+    free_program(&parsed);
+    return 0;
+}
