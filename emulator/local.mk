@@ -13,6 +13,8 @@ emulator_libmachine_la_SOURCES = \
 	emulator/ptx/lex.c emulator/ptx/opcodes.h emulator/ptx/operands.c emulator/ptx/parse.c \
 	emulator/ptx/parser.h emulator/ptx/program.h emulator/ptx/slots.c emulator/ptx/symbols.c
 emulator_libmachine_la_CPPFLAGS = $(AM_CPPFLAGS) $(emulator_cppflags)
+# These let the loops over lanes be vectorised. Neither changes a result.
+emulator_libmachine_la_CFLAGS = $(AM_CFLAGS) -fno-math-errno -fno-trapping-math
 emulator_libmachine_la_LIBADD = -lm
 
 # The entry points, which one test links directly to make their allocations fail.

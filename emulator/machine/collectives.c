@@ -33,8 +33,22 @@ static bool all_present(const warp *w, lane_mask lanes, lane_mask here)
     return true;
 }
 
+/* The usual case: the whole warp is here, and the instruction names it by a constant. */
+static bool is_whole_warp(const instruction *in, lane_mask lanes)
+{
+    return lanes == ALL_LANES &&
+           (in->variant || (in->operands[in->operand_count - 1].kind == IMMEDIATE &&
+                            in->operands[in->operand_count - 1].value == ALL_LANES));
+}
+
 void run_collective(warp *w, const instruction *in, lane_mask lanes)
 {
+    if (is_whole_warp(in, lanes)) {
+        for (int lane = 0; lane < LANES; lane++)
+            w->members[lane] = ALL_LANES;
+        in->finish(w, in, lanes);
+        return;
+    }
     note_members(w, in, lanes);
     if (all_present(w, lanes, lanes)) {
         in->finish(w, in, lanes);
@@ -110,7 +124,8 @@ static inline int partner_of(shuffle_mode mode, int lane, int b, uint64_t c)
     return (mode == UP ? partner >= bound : partner <= bound) ? partner : -1;
 }
 
-static inline void shuffle(warp *w, const instruction *in, lane_mask lanes, shuffle_mode mode)
+__attribute__((always_inline)) static inline void shuffle(warp *w, const instruction *in,
+                                                          lane_mask lanes, shuffle_mode mode)
 {
     row spare[2];
     const uint64_t *b = read_row(w, &in->operands[3], spare[0]);

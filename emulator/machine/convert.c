@@ -113,9 +113,15 @@ static const char *check_rounding(instruction *in, unsigned *sm)
 {
     value_type to = in->type;
     value_type from = in->source_type;
+    bool has_f32 = to == F32 || from == F32;
 
-    if (to == BF16 || from == BF16)
-        *sm = to == BF16 && from == F32 && !(in->flags & (RM | RP | FTZ)) ? 80 : 90;
+    if (to == BF16 || from == BF16) {
+        *sm = has_f32 ? 80 : 90;
+        if (in->flags & SAT)
+            return "cannot take .sat";
+    }
+    if ((in->flags & FTZ) && !has_f32)
+        return "takes .ftz only with .f32";
     if (!is_float(to))
         return in->flags & INTEGER_ROUNDING ? NULL : "needs .rni, .rzi, .rmi or .rpi";
     if (to == from)

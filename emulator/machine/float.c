@@ -5,9 +5,11 @@
 #include <math.h>
 
 /* f32 arithmetic gives one NaN, whatever its sources held. */
-static inline uint64_t f32_result(float value)
+static inline uint32_t f32_result(float value)
 {
-    return isnan(value) ? F32_NAN : f32_bits(value);
+    uint32_t is_nan = -(uint32_t)isunordered(value, value);
+
+    return (f32_bits(value) & ~is_nan) | (F32_NAN & is_nan);
 }
 
 #define FLOAT_OP(name, type, from_bits, to_bits, expression)                                       \
@@ -27,12 +29,23 @@ static inline uint64_t f32_result(float value)
 #define F64_OP(name, expression) FLOAT_OP(name, double, as_f64, f64_bits, expression)
 #define BOTH_OP(name, expression) F32_OP(name##_f32, expression) F64_OP(name##_f64, expression)
 
-/* A NaN loses, unless .NaN is given, and +0 is above -0. */
-#define EXTREME(a_wins, sign_wins)                                                                 \
-    (isunordered(a, b) ? (!isnan(a) == keeps_nan ? b : a)                                          \
-     : a == b          ? (!signbit(a) == !(sign_wins) ? a : b)                                     \
-     : (a_wins)        ? a                                                                         \
-                       : b)
+/* A NaN loses, unless .NaN is given. Merging the bits of equal values puts +0 above -0. */
+#define EXTREME(name, type, word, from_bits, to_bits, beats, merge)                                \
+    static inline type name(type a, type b, bool keeps_nan)                                        \
+    {                                                                                              \
+        word takes_b = -(word)((b beats a) | (isunordered(a, a) & !keeps_nan) |                    \
+                               (isunordered(b, b) & keeps_nan));                                   \
+        word chosen = (to_bits(b) & takes_b) | (to_bits(a) & ~takes_b);                            \
+        word tied = -(word)(a == b);                                                               \
+        return from_bits((chosen & ~tied) | ((to_bits(a) merge to_bits(b)) & tied));               \
+    }
+
+// clang-format off
+EXTREME(smaller_f32, float, uint32_t, as_f32, f32_bits, <, |)
+EXTREME(larger_f32, float, uint32_t, as_f32, f32_bits, >, &)
+EXTREME(smaller_f64, double, uint64_t, as_f64, f64_bits, <, |)
+EXTREME(larger_f64, double, uint64_t, as_f64, f64_bits, >, &)
+// clang-format on
 
 /* Rounds to odd, so that rounding again to a half type is right. The product is exact. */
 static double fma_for_halves(double a, double b, double c)
@@ -62,8 +75,10 @@ BOTH_OP(multiply, a * b)
 BOTH_OP(divide, a / b)
 BOTH_OP(reciprocal, 1 / a)
 BOTH_OP(negate, -a)
-BOTH_OP(minimum, EXTREME(a < b, true))
-BOTH_OP(maximum, EXTREME(a > b, false))
+F32_OP(minimum_f32, smaller_f32(a, b, keeps_nan))
+F64_OP(minimum_f64, smaller_f64(a, b, keeps_nan))
+F32_OP(maximum_f32, larger_f32(a, b, keeps_nan))
+F64_OP(maximum_f64, larger_f64(a, b, keeps_nan))
 F32_OP(absolute_f32, fabsf(a))
 F64_OP(absolute_f64, fabs(a))
 F32_OP(fma_f32, fmaf(a, b, c))
@@ -85,13 +100,18 @@ F32_OP(sine_f32, sinf(a))
 F32_OP(cosine_f32, cosf(a))
 // clang-format on
 
-static void flush_row(uint64_t *out, const uint64_t *values, value_type type)
+static void flush_row(uint64_t *restrict out, const uint64_t *restrict values, value_type type)
 {
-    const uint64_t sign = type == F32 ? 0x80000000 : UINT64_C(1) << 63;
-    const uint64_t exponent = type == F32 ? 0x7f800000 : UINT64_C(0x7ff) << 52;
+    if (type == F64) {
+        for (int lane = 0; lane < LANES; lane++)
+            out[lane] = flush_subnormal(values[lane], F64);
+        return;
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        uint32_t bits = values[lane];
 
-    for (int lane = 0; lane < LANES; lane++)
-        out[lane] = values[lane] & exponent ? values[lane] : values[lane] & sign;
+        out[lane] = bits & (bits & 0x7f800000 ? UINT32_MAX : 0x80000000);
+    }
 }
 
 static void read_sources(warp *w, const instruction *in, row spare[3], const uint64_t *sources[3])
@@ -104,28 +124,36 @@ static void read_sources(warp *w, const instruction *in, row spare[3], const uin
 static void run_float(warp *w, const instruction *in, lane_mask lanes)
 {
     row spare[3];
-    row result;
+    row flushed[3];
+    row computed;
+    uint64_t *result = computed;
     const uint64_t *sources[3];
 
-    if (!(in->flags & (FTZ | SAT | RZ | RM | RP))) {
-        run_lanewise(w, in, lanes);
-        return;
-    }
     read_sources(w, in, spare, sources);
     for (int i = 0; (in->flags & FTZ) && i < 3 && i < in->operand_count - 1; i++) {
-        flush_row(spare[i], sources[i], in->type);
-        sources[i] = spare[i];
+        flush_row(flushed[i], sources[i], in->type);
+        sources[i] = flushed[i];
     }
     if (in->flags & (RZ | RM | RP))
         fesetround(in->flags & RZ ? FE_TOWARDZERO : in->flags & RM ? FE_DOWNWARD : FE_UPWARD);
-    in->compute(result, sources, in);
+    in->compute(computed, sources, in);
     if (in->flags & (RZ | RM | RP))
         fesetround(FE_TONEAREST);
-    if (in->flags & FTZ)
-        flush_row(result, result, in->type);
+    if (in->flags & FTZ) {
+        result = flushed[0];
+        flush_row(result, computed, in->type);
+    }
     for (int lane = 0; (in->flags & SAT) && lane < LANES; lane++)
         result[lane] = f32_bits((float)clamp_float(as_f32(result[lane]), SAT));
     write_row(w, in->operands, result, lanes);
+}
+
+static const char *skip_unused_steps(instruction *in, unsigned *sm)
+{
+    (void)sm;
+    if (!(in->flags & (FTZ | SAT | RZ | RM | RP)))
+        in->run = run_lanewise;
+    return NULL;
 }
 
 static uint64_t flush_if_asked(uint64_t bits, const instruction *in)
@@ -158,8 +186,10 @@ static void run_half(warp *w, const instruction *in, lane_mask lanes)
     write_row(w, in->operands, result, lanes);
 }
 
-#define ON_F32(name, shape, function) name, ONLY(F32), shape, .run = run_float, .compute = function
-#define ON_F64(name, shape, function) name, ONLY(F64), shape, .run = run_float, .compute = function
+#define ON_F32(name, shape, function)                                                              \
+    name, ONLY(F32), shape, .run = run_float, .prepare = skip_unused_steps, .compute = function
+#define ON_F64(name, shape, function)                                                              \
+    name, ONLY(F64), shape, .run = run_float, .prepare = skip_unused_steps, .compute = function
 #define ON_F16(name, shape, function) name, F16_TYPES, shape, .run = run_half, .compute = function
 #define ON_BF16(name, shape, function) name, BF16_TYPES, shape, .run = run_half, .compute = function
 
@@ -193,7 +223,7 @@ const opcode float_opcodes[] = {
     {ON_F64("fma", "dsss", fma_f64), .needs = ROUNDING},
     {ON_F64("mad", "dsss", fma_f64), .needs = ROUNDING},
     {ON_F64("div", "dss", divide_f64), .needs = ROUNDING},
-    {ON_F64("rcp", "ds", reciprocal_f64), .needs = ROUNDING},
+    {ON_F64("rcp", "ds", reciprocal_f64), .allows = FTZ, .needs = ROUNDING},
     {ON_F64("rcp.approx", "ds", rough_reciprocal_f64), .needs = FTZ},
     {ON_F64("sqrt", "ds", root_f64), .needs = ROUNDING},
     {ON_F64("rsqrt.approx", "ds", inverse_root_f64)},

@@ -135,6 +135,8 @@ INTEGER_OP(bit_not, bits, ~a)
 INTEGER_OP(logical_not, bits, !a)
 INTEGER_OP(shift_left, bits, (uint32_t)RAW(1) < 64 ? a << (uint32_t)RAW(1) : 0)
 INTEGER_OP(shift_right, bits, shifted_right(a, RAW(1), sign))
+INTEGER_OP(shift_left_evenly, bits, RAW(0) << in->variant)
+INTEGER_OP(shift_right_evenly, bits, extend(a >> in->variant, mask >> in->variant, sign >> in->variant))
 INTEGER_OP(funnel_shift, bits, funnel(b << 32 | a, RAW(2), in->variant))
 INTEGER_OP(extract_field, bits, field_of(a, RAW(1), RAW(2), sign))
 INTEGER_OP(insert_field, bits, with_field(a, b, RAW(2), RAW(3)))
@@ -147,6 +149,20 @@ INTEGER_OP(reverse_bits, bits, reversed(a, bits))
 INTEGER_OP(look_up_bits, bits, looked_up(a, b, RAW(2), RAW(3)))
 INTEGER_OP(copy_sign, bits, (a & ~(mask >> 1)) | (b & mask >> 1))
 // clang-format on
+
+/* The host can shift a whole row at once by a constant count. */
+static const char *prepare_shift(instruction *in, unsigned *sm)
+{
+    const operand *count = &in->operands[2];
+
+    (void)sm;
+    if (count->kind == IMMEDIATE && count->value < type_bits(in->type)) {
+        in->variant = count->value;
+        in->compute = in->compute == shift_left ? shift_left_evenly : shift_right_evenly;
+        in->operand_count--;
+    }
+    return NULL;
+}
 
 #define LANEWISE(function) .run = run_lanewise, .compute = (function)
 
@@ -177,8 +193,8 @@ const opcode integer_opcodes[] = {
     {"not", BIT_TYPES, "ds", LANEWISE(bit_not)},
     {"cnot", BIT_TYPES, "ds", LANEWISE(logical_not)},
     {"lop3", ONLY(B32), "dsssi", LANEWISE(look_up_bits)},
-    {"shl", BIT_TYPES, "dsu", LANEWISE(shift_left)},
-    {"shr", BIT_TYPES | INTEGER_TYPES, "dsu", LANEWISE(shift_right)},
+    {"shl", BIT_TYPES, "dsu", LANEWISE(shift_left), .prepare = prepare_shift},
+    {"shr", BIT_TYPES | INTEGER_TYPES, "dsu", LANEWISE(shift_right), .prepare = prepare_shift},
     {"shf.l.wrap", ONLY(B32), "dssu", LANEWISE(funnel_shift), .variant = FUNNEL_LEFT},
     {"shf.r.wrap", ONLY(B32), "dssu", LANEWISE(funnel_shift)},
     {"shf.l.clamp", ONLY(B32), "dssu", LANEWISE(funnel_shift),

@@ -20,9 +20,10 @@ static void run_pack(warp *w, const instruction *in, lane_mask lanes)
 
     for (unsigned i = 0; i < parts; i++) {
         const uint64_t *part = read_row(w, &in->operands[i + 1], spare);
+        unsigned shift = i * width;
 
         for (int lane = 0; lane < LANES; lane++)
-            result[lane] |= (part[lane] & mask) << i * width;
+            result[lane] |= (part[lane] & mask) << shift;
     }
     write_row(w, in->operands, result, lanes);
 }
@@ -69,60 +70,60 @@ static void run_select(warp *w, const instruction *in, lane_mask lanes)
     write_row(w, in->operands, result, lanes);
 }
 
-typedef struct outcomes {
-    lane_mask less, greater, unordered;
-} outcomes;
-
-static outcomes compare_integers(const uint64_t *a, const uint64_t *b, value_type type)
+/* Each lane's outcome is a byte. One multiplication then packs eight of them into a mask. */
+static lane_mask lanes_with(const uint8_t outcomes[LANES], unsigned wanted)
 {
-    /* With the sign bit flipped, signed numbers order as unsigned ones. */
-    uint64_t mask = low_bits(type_bits(type));
-    uint64_t sign = sign_bit(type);
-    outcomes found = {0};
+    const uint64_t ones = 0x0101010101010101;
+    lane_mask found = 0;
 
-    for (int lane = LANES - 1; lane >= 0; lane--) {
-        uint64_t left = (a[lane] & mask) ^ sign;
-        uint64_t right = (b[lane] & mask) ^ sign;
+    for (int lane = 0; lane < LANES; lane += 8) {
+        uint64_t eight;
 
-        found.less = 2 * found.less + (left < right);
-        found.greater = 2 * found.greater + (left > right);
+        memcpy(&eight, outcomes + lane, sizeof eight);
+        eight = ((eight & wanted * ones) + 0x7f * ones) >> 7 & ones;
+        found |= (lane_mask)(eight * 0x0102040810204080 >> 56) << lane;
     }
     return found;
 }
 
-static inline double compared_value(uint64_t bits, value_type type, bool flushes)
-{
-    if (flushes)
-        bits = flush_subnormal(bits, type);
-    return type == F32 ? as_f32(bits) : type == F64 ? as_f64(bits) : float_value(bits, type);
-}
-
-static outcomes compare_floats(const uint64_t *a, const uint64_t *b, value_type type, bool flushes)
-{
-    outcomes found = {0};
-
-    for (int lane = LANES - 1; lane >= 0; lane--) {
-        double left = compared_value(a[lane], type, flushes);
-        double right = compared_value(b[lane], type, flushes);
-
-        found.less = 2 * found.less + (left < right);
-        found.greater = 2 * found.greater + (left > right);
-        found.unordered = 2 * found.unordered + isunordered(left, right);
+#define ORDERING(name, number, value_of)                                                           \
+    static void name(uint8_t *restrict outcomes, const uint64_t *a, const uint64_t *b,             \
+                     value_type type, bool flushes)                                                \
+    {                                                                                              \
+        const uint64_t mask = low_bits(type_bits(type)), sign = sign_bit(type);                    \
+        (void)mask, (void)sign, (void)flushes;                                                     \
+        for (int lane = 0; lane < LANES; lane++) {                                                 \
+            uint64_t bits = a[lane];                                                               \
+            const number left = (value_of);                                                        \
+            bits = b[lane];                                                                        \
+            const number right = (value_of);                                                       \
+            unsigned order =                                                                       \
+                (left < right) * LESS | (left == right) * EQUAL | (left > right) * GREATER;        \
+            outcomes[lane] = order | !order * UNORDERED;                                           \
+        }                                                                                          \
     }
-    return found;
-}
+
+/* With the sign bit flipped, signed numbers order as unsigned ones. */
+// clang-format off
+ORDERING(order_narrow, uint32_t, ((uint32_t)bits & (uint32_t)mask) ^ (uint32_t)sign)
+ORDERING(order_wide, uint64_t, bits ^ sign)
+ORDERING(order_f32, float, as_f32(bits))
+ORDERING(order_f64, double, as_f64(bits))
+ORDERING(order_floats, double, float_value(flushes ? flush_subnormal(bits, type) : bits, type))
+// clang-format on
 
 static lane_mask compare(warp *w, const instruction *in, const operand *pair, value_type type)
 {
     row spare[2];
-    const uint64_t *a = read_row(w, &pair[0], spare[0]);
-    const uint64_t *b = read_row(w, &pair[1], spare[1]);
-    outcomes found =
-        is_float(type) ? compare_floats(a, b, type, in->flags & FTZ) : compare_integers(a, b, type);
+    uint8_t outcomes[LANES];
+    bool flushes = in->flags & FTZ;
 
-    return (in->variant & LESS ? found.less : 0) | (in->variant & GREATER ? found.greater : 0) |
-           (in->variant & UNORDERED ? found.unordered : 0) |
-           (in->variant & EQUAL ? ~(found.less | found.greater | found.unordered) : 0);
+    (!is_float(type)           ? (type_bits(type) == 64 ? order_wide : order_narrow)
+     : type == F32 && !flushes ? order_f32
+     : type == F64             ? order_f64
+                               : order_floats)(outcomes, read_row(w, &pair[0], spare[0]),
+                                   read_row(w, &pair[1], spare[1]), type, flushes);
+    return lanes_with(outcomes, in->variant);
 }
 
 /* setp p|q, a, b, c gives the comparison and its opposite, each combined with c. */
@@ -174,7 +175,7 @@ static void run_test(warp *w, const instruction *in, lane_mask lanes)
     lane_mask holds = 0;
 
     for (int lane = 0; lane < LANES; lane++) {
-        double size = fabs(compared_value(bits[lane], in->type, false));
+        double size = fabs(float_value(bits[lane], in->type));
         unsigned kind = isnan(size)                ? IS_NAN
                         : isinf(size)              ? IS_INFINITE
                         : size > 0 && size < least ? IS_SUBNORMAL

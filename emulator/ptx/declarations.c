@@ -14,6 +14,8 @@ static value_type expect_type(parser *p)
 {
     value_type type = type_named(p->next);
 
+    if (type == NO_TYPE && *p->next.text == '.')
+        reject(p, "unknown type '%.*s', or one " OUTSIDE_SUBSET, SPELLING(p->next));
     if (type == NO_TYPE)
         reject_unexpected(p, "a scalar type");
     if (type == BF16 || type == BF16X2)

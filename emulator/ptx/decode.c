@@ -204,6 +204,37 @@ static const opcode *find_opcode(const stem *name, const instruction *in)
     return NULL;
 }
 
+/* Whether PTX has any instruction with this first word. */
+static bool is_ptx_family(token name)
+{
+    static const char *const unimplemented[] = {
+        "addc",      "alloca",     "applypriority", "bmsk",
+        "brkpt",     "brx",        "call",          "clusterlaunchcontrol",
+        "discard",   "dp2a",       "dp4a",          "elect",
+        "fns",       "getctarank", "isspacep",      "istypep",
+        "ldmatrix",  "mad24",      "madc",          "match",
+        "mbarrier",  "mma",        "movmatrix",     "mul24",
+        "multimem",  "pmevent",    "prefetchu",     "redux",
+        "sad",       "setmaxnreg", "slct",          "stackrestore",
+        "stacksave", "stmatrix",   "subc",          "suld",
+        "suq",       "sured",      "sust",          "szext",
+        "tcgen05",   "tensormap",  "tex",           "tld4",
+        "txq",       "wgmma",      "wmma"};
+    const char *dot = memchr(name.text, '.', name.length);
+
+    name.length = dot ? (int)(dot - name.text) : name.length;
+    for (size_t i = 0; i < LENGTH_OF(unimplemented); i++)
+        if (spells(name, unimplemented[i]))
+            return true;
+    for (size_t i = 0; i < LENGTH_OF(tables); i++)
+        for (const opcode *row = tables[i]; row->name; row++)
+            if (strcspn(row->name, ".") == (size_t)name.length &&
+                !strncmp(row->name, name.text, name.length))
+                return true;
+    /* The video instructions: vadd, vsub4 and many more. */
+    return *name.text == 'v' && dot;
+}
+
 static void note_shared_access(kernel *k, const instruction *in, const opcode *row)
 {
     unsigned bytes = in->type == NO_TYPE ? 4 : type_bits(in->type) / 8 * in->vector;
@@ -219,8 +250,8 @@ void decode_instruction(parser *p, token name, instruction *in)
     const opcode *row = read_name(name, in, &found) ? find_opcode(&found, in) : NULL;
 
     if (!row)
-        reject(p, "unknown instruction '%.*s', or one outside the emulator's subset",
-               SPELLING(name));
+        reject(p, "unknown instruction '%.*s'%s", SPELLING(name),
+               is_ptx_family(name) ? ", or one " OUTSIDE_SUBSET : "");
     in->run = row->run;
     if (row->finish)
         in->finish = row->finish;

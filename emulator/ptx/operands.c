@@ -41,6 +41,12 @@ static const struct {
     [LANEMASK_GE] = {"%lanemask_ge", false, 0},
 };
 
+/* How the names of PTX's other special registers begin. */
+static const char *const unimplemented_specials[] = {
+    "%aggr_smem",     "%clock",       "%current_graph", "%envreg",  "%globaltimer",
+    "%gridid",        "%is_explicit", "%nsmid",         "%nwarpid", "%pm",
+    "%reserved_smem", "%smid",        "%total_smem"};
+
 static bool find_special(parser *p, token name, operand *found)
 {
     const char *end = name.text + name.length;
@@ -181,6 +187,9 @@ static symbol *expect_variable(parser *p, token name)
 {
     symbol *named = look_up(p, p->scope, name, A_VARIABLE);
 
+    for (size_t i = 0; !named && i < LENGTH_OF(unimplemented_specials); i++)
+        if (!strncmp(name.text, unimplemented_specials[i], strlen(unimplemented_specials[i])))
+            reject(p, "the special register '%.*s' is " OUTSIDE_SUBSET, SPELLING(name));
     if (!named)
         reject(p, "there is no register or variable '%.*s'", SPELLING(name));
     return named;
@@ -192,6 +201,8 @@ static operand parse_source(parser *p, value_type type, fit rule)
 
     if (type == PRED)
         return parse_predicate(p);
+    if (spells(p->next, "("))
+        reject(p, "constant expressions are " OUTSIDE_SUBSET);
     if (accept_token(p, "WARP_SZ")) {
         found.value = 32;
     } else if (p->next.kind != WORD) {

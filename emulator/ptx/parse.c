@@ -69,7 +69,7 @@ static void parse_target(parser *p)
         p->target_sm = targets[i].sm;
     }
     if (!p->target_sm)
-        reject(p, "unknown target '%.*s'", SPELLING(name));
+        reject(p, "unknown target '%.*s', or one " OUTSIDE_SUBSET, SPELLING(name));
     if (!target_runs(p, suffix))
         reject(p, "code for %.*s does not run on this sm_%u device", SPELLING(name), p->device_sm);
     while (accept_token(p, ","))
@@ -140,7 +140,7 @@ static void parse_instruction_or_label(parser *p)
 
 static _Noreturn void reject_directive(parser *p)
 {
-    reject(p, "unknown directive '%.*s', or one outside the emulator's subset", SPELLING(p->next));
+    reject(p, "unknown directive '%.*s', or one " OUTSIDE_SUBSET, SPELLING(p->next));
 }
 
 static void parse_statement(parser *p)

@@ -17,6 +17,9 @@ typedef struct token {
     uint32_t line;
 } token;
 
+/* `ptxrt check` knows by these words that the PTX may be right, and skips it. */
+#define OUTSIDE_SUBSET "outside the emulator's subset"
+
 /* For "%.*s". */
 #define SPELLING(word) ((word).length < 64 ? (word).length : 64), (word).text
 

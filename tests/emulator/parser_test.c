@@ -11,7 +11,12 @@ static const struct {
     unsigned sm;
     const char *code, *words;
 } bad_statements[] = {
-    {90, "frobnicate.f32 %r0, %r1;", "unknown instruction 'frobnicate.f32'"},
+    {90, "frobnicate.f32 %r0, %r1;", "unknown instruction 'frobnicate.f32': "},
+    {90, "dp4a.u32.u32 %r0, %r1, %r1, %r1;", "outside the emulator's subset"},
+    {90, "prmt.b32.f4e %r0, %r1, %r1, %r1;", "outside the emulator's subset"},
+    {90, "mov.u32 %r0, %smid;", "outside the emulator's subset"},
+    {90, "mov.u32 %r0, (1 << 4);", "outside the emulator's subset"},
+    {90, ".reg .v2 .f32 pair;", "outside the emulator's subset"},
     {90, "ex2.approx.f64 %d0, %d1;", "unknown instruction"},
     {90, "max.NaN.f64 %d0, %d1, %d2;", "unknown instruction"},
     {90, "shfl.sync.bfly.b64 %d0, %d1, 1, 31, -1;", "unknown instruction"},
