@@ -1,3 +1,4 @@
+#include <ptxrt/sdk/launch.h>
 #include <ptxrt/sdk/shape.h>
 
 #include <inttypes.h>
@@ -73,4 +74,23 @@ ptxrt_status ptx_check_same_shape(ptxrt_host *host, const char *name, const ptxr
     return ptx_refuse(host, PTXRT_INVALID, "%s has shape %s, but must have that of %s, %s", name,
                       ptx_show_shape(operand->rank, operand->shape).text, model_name,
                       ptx_show_shape(model->rank, model->shape).text);
+}
+
+ptxrt_status ptx_check_tiling(ptxrt_host *host, const ptxrt_attribute *tiling,
+                              const ptx_tiling_item *items, uint32_t count)
+{
+    if (tiling->count > count)
+        return ptx_refuse(host, PTXRT_INVALID, "tiling has %u items, but takes at most %u",
+                          tiling->count, count);
+    for (uint32_t i = 0; i < tiling->count; i++) {
+        int64_t value = tiling->items[i];
+        bool fits = value >= items[i].least && value <= items[i].most &&
+                    (!items[i].is_power_of_two || ptx_is_power_of_two(value));
+        if (value && !fits)
+            return ptx_refuse(
+                host, PTXRT_INVALID, "tiling's %s is %" PRId64 ", but must be 0 or %sfrom %d to %d",
+                items[i].name, value, items[i].is_power_of_two ? "a power of two " : "",
+                items[i].least, items[i].most);
+    }
+    return PTXRT_OK;
 }
