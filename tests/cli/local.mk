@@ -1,0 +1,36 @@
+check_LTLIBRARIES += tests/cli/sample_plugin.la tests/cli/libscripts.la
+tests_cli_sample_plugin_la_LDFLAGS = $(test_module_flags)
+tests_cli_libscripts_la_SOURCES = tests/cli/scripts.c tests/cli/scripts.h
+tests_cli_libscripts_la_CPPFLAGS = $(test_cppflags) $(JANSSON_CFLAGS)
+script_libs = tests/cli/libscripts.la $(JANSSON_LIBS) $(test_libs)
+
+cli_tests = \
+	tests/cli/check_test \
+	tests/cli/commands_test \
+	tests/cli/files_test \
+	tests/cli/no_driver_test \
+	tests/cli/rounding_test
+check_PROGRAMS += $(cli_tests)
+TESTS += $(cli_tests)
+
+tests_cli_check_test_CPPFLAGS = $(test_cppflags)
+tests_cli_check_test_LDADD = $(script_libs)
+tests_cli_commands_test_CPPFLAGS = $(test_cppflags)
+tests_cli_commands_test_LDADD = $(script_libs)
+tests_cli_files_test_CPPFLAGS = $(test_cppflags)
+tests_cli_files_test_LDADD = $(script_libs)
+tests_cli_no_driver_test_CPPFLAGS = $(test_cppflags)
+tests_cli_no_driver_test_LDADD = $(script_libs)
+tests_cli_rounding_test_CPPFLAGS = $(test_cppflags) -I$(srcdir)/tools
+tests_cli_rounding_test_LDADD = tools/libinput.la libcore/libptxrt.la $(test_libs)
+
+# Built only on request, with clang: docs/command.md has the commands.
+EXTRA_PROGRAMS += tests/cli/fuzz_npy tests/cli/fuzz_operands
+tests_cli_fuzz_npy_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tools
+tests_cli_fuzz_npy_LDFLAGS = -XCClinker -fsanitize=fuzzer
+tests_cli_fuzz_npy_LDADD = tools/libinput.la libcore/libptxrt.la
+tests_cli_fuzz_operands_CPPFLAGS = $(tests_cli_fuzz_npy_CPPFLAGS)
+tests_cli_fuzz_operands_LDFLAGS = $(tests_cli_fuzz_npy_LDFLAGS)
+tests_cli_fuzz_operands_LDADD = $(tests_cli_fuzz_npy_LDADD)
+
+EXTRA_DIST += tests/cli/make_npy.py tests/cli/npy

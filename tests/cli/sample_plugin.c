@@ -30,8 +30,8 @@ static const char *const bad_examples[] = {"z=f32:3", NULL};
         fault,                                                                                     \
         {                                                                                          \
             sizeof(ptxrt_description), 0, "sample", "1.0",                                         \
-                &(const ptxrt_kernel_spec){"copy", summary, PTXRT_ARRAY(operands),                 \
-                                           NULL,   0,       sizeof(ptxrt_attribute_spec),          \
+                &(const ptxrt_kernel_spec){"copy", summary,  PTXRT_ARRAY(operands),                \
+                                           NULL,   0,        sizeof(ptxrt_attribute_spec),         \
                                            calls,  least_sm, 0},                                   \
                 1, sizeof(ptxrt_kernel_spec)                                                       \
         }                                                                                          \
@@ -148,7 +148,7 @@ static const char *before_store(void)
 {
     if (has("block_order"))
         return "setp.eq.u32 p, own, 0;\n@p st.global.u8 [address], first;\nsetp.lt.u64 p, i, n;";
-    return has("endless_kernel") ? "again:\nbra again;" : "";
+    return "";
 }
 
 static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
@@ -157,9 +157,9 @@ static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_ta
     char text[2048];
 
     (void)key, (void)key_bytes;
-    int length = snprintf(text, sizeof text, MODULE, target->ptx_version / 10,
-                          target->ptx_version % 10, target->sm, latest_dtype,
-                          has("race") ? "" : "bar.sync 0;", before_store());
+    int length =
+        snprintf(text, sizeof text, MODULE, target->ptx_version / 10, target->ptx_version % 10,
+                 target->sm, latest_dtype, has("race") ? "" : "bar.sync 0;", before_store());
     return host->write_ptx(host, text, (size_t)length);
 }
 
