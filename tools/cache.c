@@ -27,7 +27,7 @@ static void print_entries(const json_t *answer)
         if (json_is_true(json_object_get(row, "damaged")))
             json_put(row, "variant", json_sprintf("damaged: %s", json_text_at(row, "path")));
     if (count)
-        print_table(entries, columns, "");
+        print_table(entries, columns);
     printf("%zu %s, %lld bytes\n", count, count == 1 ? "entry" : "entries",
            json_integer_at(answer, "bytes"));
 }

@@ -80,7 +80,7 @@ static void print_devices(const json_t *answer)
     json_array_foreach (devices, index, row)
         json_put(row, "memory",
                  json_sprintf("%.1f GiB", json_number_at(row, "memory_bytes") / 0x1p30));
-    print_table(devices, columns, "");
+    print_table(devices, columns);
     putchar('\n');
     json_array_foreach (json_object_get(answer, "unavailable"), index, row)
         printf("%s is unavailable: %s\n", json_text_at(row, "name"), json_text_at(row, "reason"));

@@ -183,11 +183,11 @@ static void print_list(const json_t *answer)
     const json_t *kernels = json_object_get(answer, "kernels"), *row;
     size_t index;
 
-    print_table(kernels, columns, "");
+    print_table(kernels, columns);
     putchar('\n');
     json_array_foreach (kernels, index, row)
         if (strcmp(json_text_at(row, "state"), "on") != 0)
-            printf("%s/%s is off: %s\n", json_text_at(row, "plugin"), json_text_at(row, "name"),
+            printf("%s/%s: %s\n", json_text_at(row, "plugin"), json_text_at(row, "name"),
                    json_text_at(row, "reason"));
     json_array_foreach (json_object_get(answer, "unloaded_plugins"), index, row)
         printf("the plugin %s is %s: %s\n", json_text_at(row, "name"), json_text_at(row, "state"),

@@ -1,6 +1,8 @@
 /* ptxrt plugins and ptxrt config */
 #include "listings.h"
 
+#include <string.h>
+
 const char *state_name(ptxrt_state state)
 {
     static const char *const names[] = {
@@ -20,7 +22,7 @@ static void print_plugins(const json_t *answer)
     const json_t *plugins = json_object_get(answer, "plugins");
 
     if (json_array_size(plugins))
-        print_table(plugins, columns, "");
+        print_table(plugins, columns);
     else
         puts("no plugins found; 'ptxrt config' shows where they are looked for");
 }
@@ -52,8 +54,14 @@ static void print_settings(const json_t *answer)
                                      {"VALUE", "value"},
                                      {"SET BY", "origin"},
                                      {NULL, NULL}};
+    const json_t *settings = json_object_get(answer, "settings"), *row;
+    size_t index;
 
-    print_table(json_object_get(answer, "settings"), columns, "");
+    print_table(settings, columns);
+    json_array_foreach (settings, index, row)
+        if (!strcmp(json_text_at(row, "key"), "default") &&
+            !strcmp(json_text_at(row, "origin"), "default"))
+            puts("\nWith no default device set, this command uses auto.");
 }
 
 bool command_config(invocation *self)

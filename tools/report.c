@@ -113,12 +113,10 @@ static int characters_in(const char *text)
     return count;
 }
 
-static void print_row(const json_t *row, const column *columns, const int *widths,
-                      const char *indent)
+static void print_row(const json_t *row, const column *columns, const int *widths)
 {
     int gap = 0;
 
-    fputs(indent, stdout);
     for (size_t i = 0; columns[i].key; i++) {
         char *text = cell_text(row, &columns[i]);
         if (*text) {
@@ -131,7 +129,7 @@ static void print_row(const json_t *row, const column *columns, const int *width
     putchar('\n');
 }
 
-void print_table(const json_t *rows, const column *columns, const char *indent)
+void print_table(const json_t *rows, const column *columns)
 {
     int widths[MAX_COLUMNS] = {0};
     size_t count = json_array_size(rows);
@@ -144,9 +142,9 @@ void print_table(const json_t *rows, const column *columns, const char *indent)
             free(text);
         }
     if (columns[0].heading)
-        print_row(NULL, columns, widths, indent);
+        print_row(NULL, columns, widths);
     for (size_t row = 0; row < count; row++)
-        print_row(json_array_get(rows, row), columns, widths, indent);
+        print_row(json_array_get(rows, row), columns, widths);
 }
 
 const char *plural(long long count)

@@ -35,7 +35,7 @@ double json_number_at(const json_t *object, const char *key);
 void print_json(const json_t *value, int digits);
 
 /* One line for each object of `rows`, in aligned columns. */
-void print_table(const json_t *rows, const column *columns, const char *indent);
+void print_table(const json_t *rows, const column *columns);
 
 /* Nested in brackets, with the middle of each long axis left out if the tensor is large. */
 void print_tensor(FILE *stream, const tensor *array);

@@ -19,9 +19,11 @@
 static const script sound_plugins[] = {
     BUILT_IN("softmax"),
     {CHECK_FILE("tests/bad_plugins/.libs/sound"), 0, "no findings"},
-    {WITH_FAULT("needs_alignment"), 0, "no findings"},
+    /* PTX that ptxas takes and the emulator does not know. */
+    {CHECK_FILE("tests/bad_plugins/.libs/bad_ptx"), 0, "examples   skipped~frobnicate~no findings"},
+    {WITH_FAULT("needs_alignment"), 0, "examples   passed: 11 runs~no findings"},
     {WITH_FAULT("needs_sm_100"), 0, "examples   passed~refusals   passed~no findings"},
-    {"pose_as_gpu; " WITH_FAULT("none"), 0, "ptxas      passed~gpu        passed: 6 runs"},
+    {"pose_as_gpu; " WITH_FAULT("none"), 0, "ptxas      passed~gpu        passed: 7 runs"},
     {WITH_FAULT("prints") " --json 2>log", 0,
      "{'plugins':[{'path':'~','passed':true,'stages':[{'name':'load','result':'passed','count':1,"
      "'reason':null,'findings':[]},~'findings':0}"},
@@ -37,11 +39,13 @@ static const script faulty_plugins[] = {
     BAD_PLUGIN("unshaped_output", "load       FAILED~did not shape"),
     BAD_PLUGIN("absurd_launch", "examples   FAILED"),
     BAD_PLUGIN("missing_entry", "examples   FAILED~entry"),
-    BAD_PLUGIN("bad_ptx", "examples   FAILED~does not compile"),
+    {"fake_ptxas 'exit 1'; cat \"$BUILD/tests/bad_plugins/.libs/bad_ptx.so\" >p.so; ptxrt check "
+     "p.so",
+     1, "examples   FAILED~frobnicate~remedy:~ptxas      FAILED"},
     BAD_PLUGIN("race", "examples   FAILED~race"),
     BAD_PLUGIN("overrun", "examples   FAILED~line"),
     BAD_PLUGIN("unwritten_output", "examples   FAILED~unwritten output"),
-    {"chmod 666 \"$SAMPLE\"; ptxrt check \"$SAMPLE\"", 1, "load       FAILED~write"},
+    {"chmod 666 \"$SAMPLE\"; ptxrt check \"$SAMPLE\"", 1, "load       FAILED~world-writable"},
     {"echo text >p.so; ptxrt check p.so", 1, "load       FAILED~purity     skipped"},
 };
 
@@ -56,14 +60,15 @@ static const script faults[] = {
     {WITH_FAULT("hang") " --timeout 1", 1, "it hung~remedy:~purity     skipped"},
     FAULT("counts_calls", "impure: a variant's key~when the call is repeated"),
     FAULT("stale_state", "impure: the text from emit_ptx()"),
+    FAULT("reads_past_rank", "impure~garbage"),
     FAULT("heeds_details", "impure~with wants_details"),
     FAULT("static_buffer", "impure~when other threads call too"),
-    FAULT("race", "examples   FAILED~race"),
+    FAULT("race", "examples   FAILED~barrier is missing"),
     FAULT("overrun", "examples   FAILED~line"),
     FAULT("unwritten", "unwritten output: element 149 of y's 150"),
     FAULT("block_order", "race: element 0 of y"),
     FAULT("ignores_strides", "with padded rows~outside the elements of y"),
-    FAULT("invalid_strides", "must be contiguous~else return PTXRT_UNSUPPORTED~"),
+    FAULT("invalid_strides", "with padded rows~must be contiguous"),
     FAULT("no_reason", "refusals   FAILED~without a reason"),
     FAULT("empty_grid", "refusals   FAILED~but with x=f32:3x0"),
     FAULT("takes_any_size", "refusals   FAILED~8589934592"),

@@ -50,6 +50,10 @@ static const script arguments[] = {
     {"ptxrt run softmax x=f32:1..9", 2, "only in the calls file"},
     {"ptxrt run softmax x=f32:10000000x10000000 y=out.npy", 1, "too large"},
     {"ptxrt run copy x=i8:2=128", 2, "i8 cannot hold 128"},
+    /* Two providers of one name: the first takes only f32. */
+    {"cat \"$BUILD/tests/bad_plugins/.libs/sound.so\" >plugins/a.so; ptxrt explain copy x=f32:2; "
+     "ptxrt explain copy x=i8:2; ptxrt explain sample/copy x=f32:2",
+     0, "a.so~sample.so~sample.so"},
     {"ptxrt run sofmax x=f32:2 y=out.npy", 1, "sofmax"},
     {"printf '[kernels]\\ncopy = off\\n' >off.conf; ptxrt --config off.conf run copy x=f32:2 "
      "y=out.npy",
@@ -101,7 +105,7 @@ static const script listings[] = {
      "{'plugins':[{'name':'sample','version':'1.0','state':'on','path':'~/sample.so','reason':~"
      "{'name':'z\xef\xbf\xbd','version':null,'state':'broken'"},
     {"printf '[kernels]\\ncopy = off\\n[plugins]\\nsoftmax = off\\n' >>test.conf; ptxrt kernels", 0,
-     "copy~sample~off~sample/copy is off~test.conf:4~the plugin softmax is off~test.conf:6"},
+     "copy~sample~off~sample/copy: ~test.conf:4~the plugin softmax is off~test.conf:6"},
     {"ptxrt kernels softmax", 0,
      "x: input; f16 bf16 f32 f64~scale: double; default 1~ptxrt run softmax x="},
     {"ptxrt kernels sample/copy --json", 0,
@@ -124,7 +128,7 @@ static const script listings[] = {
 static const script caching[] = {
     {WARMS("copy x=f32:3\\ncopy x=f16:3") " >log && echo mine >cache/notes && ptxrt cache list && "
                                           "ptxrt cache clear && ptxrt cache list && ls cache",
-     0, "user~90~sample: bytes~2 entries~removed 2 files~0 entries~notes"},
+     0, "user~90~sample: bytes~1 entry~removed 1 file~0 entries~notes"},
     {WARMS("copy x=f32:3") " >log; ptxrt cache list --json", 0,
      "{'entries':[{'variant':'sample: bytes','damaged':false,'sm':90,'bytes':~,'place':'user',"
      "'path':'~'}],'bytes':"},
@@ -134,7 +138,7 @@ static const script caching[] = {
     {"cp \"$NPY/f32.npy\" 'a b#.npy'; " WARMS(
          "\\357\\273\\277# note\\r\\n\\r\\n  copy\\tx=\"a b#.npy\" y=out.npy # why\\r\\n"
          "ptxrt run copy x=a\\\\ b#.npy --dtype f16\\rcopy\\302\\240x=u8:1") " --json",
-     0, "{'device':'emulator:sm_90','calls':3,'skipped':0,'entries':3,'to':null}"},
+     0, "{'device':'emulator:sm_90','calls':3,'skipped':0,'entries':1,'to':null}"},
     {WARMS("copy x=f32:1..9x1..9\\ncopy x=f32:1..3x0..4"), 0, "compiled 24 calls"},
     {WARMS("softmax x=bf16:8x1..600") " && ptxrt explain softmax x=bf16:8x333", 0,
      "600 calls~in the user's directory"},

@@ -87,6 +87,8 @@ static uint32_t choose_key(const ptxrt_operand *x, const ptxrt_host *host)
 {
     if (has("stale_state"))
         latest_dtype = x->dtype;
+    if (has("reads_past_rank"))
+        return (uint32_t)x->shape[PTXRT_MAX_RANK - 1];
     if (has("counts_calls"))
         return calls_so_far++;
     return has("heeds_details") ? host->wants_details : x->dtype;
@@ -120,7 +122,7 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
         .entry = "copy",
         .arguments = arguments,
         .argument_bytes = sizeof arguments,
-        .grid = {(uint32_t)((bytes + THREADS - 1) / THREADS)},
+        .grid = {((uint32_t)bytes + THREADS - 1) / THREADS},
         .block = {THREADS},
     };
     return host->add_launch(host, &launch);

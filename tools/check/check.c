@@ -78,26 +78,26 @@ static void print_stage(const struct stage *stage, const journal *log)
 static json_t *check_plugin(checker *self, bool json, size_t *finding_count)
 {
     json_t *results = json_array();
-    size_t found = 0;
     bool usable = true;
 
+    self->earlier_findings = 0;
     if (!json)
         puts(self->path);
     for (size_t i = 0; i < LENGTH_OF(stages); i++) {
-        if (usable && !(found && stages[i].needs_clean)) {
+        if (usable && !(self->earlier_findings && stages[i].needs_clean)) {
             usable = run_stage(self, stages[i].run);
         } else {
             memset(self->log, 0, sizeof *self->log);
             check_skip(self, "mend the findings above first");
         }
-        found += self->log->finding_count;
+        self->earlier_findings += self->log->finding_count;
         json_add(results, describe_stage(&stages[i], self->log));
         if (!json)
             print_stage(&stages[i], self->log);
     }
-    *finding_count += found;
-    return json_pack("{s:o, s:b, s:o}", "path", json_text(self->path), "passed", found == 0,
-                     "stages", results);
+    *finding_count += self->earlier_findings;
+    return json_pack("{s:o, s:b, s:o}", "path", json_text(self->path), "passed",
+                     self->earlier_findings == 0, "stages", results);
 }
 
 static bool read_arguments(const options *typed, checker *self)

@@ -7,6 +7,8 @@
 
 enum { MAX_FINDINGS = 32, PLACE_BYTES = 1024, MAX_TARGETS = 32 };
 
+#define SEE_THE_PTX "'ptxrt emit' prints the PTX, with the plugin's folder in PTXRT_PLUGIN_PATH."
+
 typedef struct finding {
     char place[PLACE_BYTES];
     char problem[4096];
@@ -27,6 +29,7 @@ typedef struct checker {
     const char *config_file;
     unsigned timeout_seconds;
     journal *log;
+    size_t earlier_findings; /* of the stages before this one */
     /* The rest is set only in a child. */
     ptxrt_runtime *runtime;
     const ptxrt_plugin *plugin;
@@ -46,6 +49,9 @@ PRINTF_LIKE(3) bool check_finding(checker *self, const char *remedy, const char 
 
 /* Records the library's latest failure as a finding, with the remedy for its status. */
 bool check_failure(checker *self, ptxrt_status status);
+
+/* Adds a sentence to the latest finding's remedy. */
+void check_add_remedy(checker *self, const char *sentence);
 
 PRINTF_LIKE(2) void check_skip(checker *self, const char *format, ...);
 
@@ -67,6 +73,9 @@ void check_each_example(checker *self, bool (*visit)(checker *self, const exampl
 /* `preferred` if the example can be planned there, else the lowest SM where it can, else 0. */
 uint32_t example_target(checker *self, const example *sample, ptxrt_device_kind kind,
                         uint32_t preferred);
+
+/* Whether ptxas is there, and assembles all of the call's PTX for that device. */
+bool ptxas_accepts(const call *request, ptxrt_device *device);
 
 stage_fn check_schemas, check_purity, check_examples, check_refusals, check_ptxas, check_gpu;
 

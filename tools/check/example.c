@@ -24,7 +24,12 @@ void check_each_example(checker *self, bool (*visit)(checker *self, const exampl
         for (const char *const *text = kernel->spec->examples; go_on && text && *text; text++) {
             check_doing(self, "%s %s", kernel->spec->name, *text);
             example sample = {kernel, *text, example_call(self, kernel, *text)};
-            go_on = !sample.request || visit(self, &sample);
+            if (sample.request)
+                go_on = visit(self, &sample);
+            else if (!self->earlier_findings)
+                go_on = check_finding(self, "Keep no state, and initialise every variable.",
+                                      "the example was accepted at first, and is refused now: %s",
+                                      failure_message());
             call_free(sample.request);
         }
     }

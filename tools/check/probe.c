@@ -111,6 +111,7 @@ static ptxrt_status set_output(ptxrt_host *host, uint32_t index, uint32_t dtype,
 
     ptxrt_operand *shown = &heard->operands[index];
     if (shown->state == PTXRT_WANTED) {
+        heard->shaped |= 1u << index;
         shown->dtype = dtype;
         shown->rank = rank;
         for (uint32_t axis = 0; axis < rank; axis++)
@@ -170,6 +171,18 @@ __attribute__((noinline)) static void dirty_stack(uint8_t fill)
     __asm__ volatile("" : : "r"(stack) : "memory");
 }
 
+/* The library leaves garbage in what the ABI calls not set. */
+static void copy_set_fields(ptxrt_operand *to, const ptxrt_operand *from, uint8_t garbage)
+{
+    memset(to, garbage, sizeof *to);
+    to->state = from->state;
+    if (from->state != PTXRT_GIVEN)
+        return;
+    memcpy(to, from, offsetof(ptxrt_operand, shape));
+    memcpy(to->shape, from->shape, from->rank * sizeof *to->shape);
+    memcpy(to->strides, from->strides, from->rank * sizeof *to->strides);
+}
+
 void probe_plan(const probe *question, manner how, answers *heard)
 {
     const ptxrt_call shown = {sizeof shown,         question->kernel,      heard->operands,
@@ -180,15 +193,16 @@ void probe_plan(const probe *question, manner how, answers *heard)
                  set_scratch_bytes, set_least_bytes, write_ptx},
         .yields = how.yields,
     };
-    memcpy(heard->operands, question->operands, sizeof heard->operands);
-    dirty_stack(how.stack_fill);
+    for (size_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
+        copy_set_fields(&heard->operands[i], &question->operands[i], how.garbage);
+    dirty_stack(how.garbage);
     heard->status = question->plugin->validate(&shown, &heard->host);
 
     if (heard->status == PTXRT_OK) {
         for (uint32_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
-            if (heard->operands[i].state == PTXRT_WANTED)
+            if (heard->shaped >> i & 1)
                 lay_out(&heard->operands[i], i, question->shift);
-        dirty_stack(how.stack_fill);
+        dirty_stack(how.garbage);
         heard->status = question->plugin->launch_config(&shown, question->device->target,
                                                         question->device->limits, &heard->host);
     }
@@ -198,7 +212,7 @@ void probe_plan(const probe *question, manner how, answers *heard)
 void probe_emit(const probe *question, manner how, answers *heard)
 {
     for (uint32_t i = 0; heard->status == PTXRT_OK && i < heard->launch_count; i++) {
-        dirty_stack(how.stack_fill);
+        dirty_stack(how.garbage);
         ptxrt_status status = question->plugin->emit_ptx(heard->keys[i], heard->key_bytes[i],
                                                          question->device->target, &heard->host);
         digest(heard, PART_PTX, &status, sizeof status);

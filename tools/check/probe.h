@@ -31,6 +31,7 @@ typedef struct answers {
     bool has_reason;
     uint64_t digests[PART_COUNT];
     ptxrt_operand operands[PTXRT_MAX_OPERANDS];
+    uint32_t shaped; /* a bit for each output */
     uint32_t launch_count;
     uint32_t key_bytes[PTXRT_MAX_LAUNCHES];
     _Alignas(max_align_t) uint8_t keys[PTXRT_MAX_LAUNCHES][PTXRT_MAX_KEY_BYTES];
@@ -39,7 +40,7 @@ typedef struct answers {
 typedef struct manner {
     bool wants_details;
     bool yields;
-    uint8_t stack_fill; /* what the plugin's uninitialised variables will hold */
+    uint8_t garbage; /* what uninitialised variables and unset fields will hold */
 } manner;
 
 /* The probe borrows the call's lists. */

@@ -85,9 +85,8 @@ static bool assemble(checker *self, const char *ptx, uint32_t sm)
         return true;
     }
     self->log->steps++;
-    return status == 0 ||
-           check_finding(self, "Find the line with 'ptxrt emit' and that --target, and mend it.",
-                         "ptxas refuses the PTX:\n%s", log);
+    return status == 0 || check_finding(self, "Mend that line for that target. " SEE_THE_PTX,
+                                        "ptxas refuses the PTX:\n%s", log);
 }
 
 static bool assemble_example(checker *self, const example *sample)
@@ -105,11 +104,25 @@ static bool assemble_example(checker *self, const example *sample)
         ptxrt_status status =
             ptxrt_explain(check_device(self, PTXRT_DEVICE_TARGET, sm), request->kernel,
                           request->args, request->arg_count, &plan);
-        ok = status == PTXRT_OK || check_failure(self, status);
+        if (status != PTXRT_OK)
+            return !self->earlier_findings && check_failure(self, status);
         for (size_t j = 0; ok && j < plan->launch_count; j++)
             ok = !is_new(plan->launches[j]->ptx) || assemble(self, plan->launches[j]->ptx, sm);
         ptxrt_report_free(plan);
     }
+    return ok;
+}
+
+bool ptxas_accepts(const call *request, ptxrt_device *device)
+{
+    ptxrt_report *plan = NULL;
+    char log[LOG_BYTES];
+    bool ok = ptxrt_explain(device, request->kernel, request->args, request->arg_count, &plan) ==
+              PTXRT_OK;
+
+    for (size_t i = 0; ok && i < plan->launch_count; i++)
+        ok = run_ptxas(plan->launches[i]->ptx, ptxrt_device_describe(device)->target->sm, log) == 0;
+    ptxrt_report_free(plan);
     return ok;
 }
 

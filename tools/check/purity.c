@@ -50,12 +50,12 @@ static const struct circumstance {
      true,
      "after another call was planned",
      "emit_ptx() may use only its key and the target, so put all that it needs in the key."},
-    {{.wants_details = true, .stack_fill = 0xa5},
+    {{.wants_details = true, .garbage = 0xa5},
      ALL_PARTS & ~PART_BIT(PART_ARGUMENTS),
      false,
-     "with what the stack held before",
-     "Initialise every variable. Zero the key with memset(), padding included, and point the key "
-     "at nothing."},
+     "with the garbage in uninitialised memory",
+     "Initialise every variable, and zero the key with memset(), padding included. Read no field "
+     "of an absent operand or of an output yet to be shaped, and no shape past the rank."},
     {{.wants_details = false},
      ALL_PARTS & ~PART_BIT(PART_DETAILS),
      false,

@@ -175,11 +175,8 @@ static bool try_odd_call(checker *self, const example *odd, uint32_t sm, bool ma
         return true;
     verdict outcome = trial_run(self, odd, emulator, LAYOUT_ALIGNED, &got);
     results_free(&got);
-    if (outcome == TRIAL_FAILED) {
-        finding *last = &self->log->findings[self->log->finding_count - 1];
-        append(last->remedy, sizeof last->remedy,
-               " If the call is wrong, refuse it in validate().");
-    }
+    if (outcome == TRIAL_FAILED)
+        check_add_remedy(self, "If the call is wrong, refuse it in validate().");
     return outcome != TRIAL_FAILED;
 }
 

@@ -94,17 +94,18 @@ static bool make_reference(checker *self, const example *sample, reference *made
     if (outcome == TRIAL_REFUSED)
         return check_finding(self, "Give an example that the plugin takes on some target.",
                              "it runs nowhere: %s", failure_message());
-    made->device = ptxrt_device_describe(device)->name;
-    return outcome == TRIAL_PASSED;
+    if (outcome == TRIAL_PASSED)
+        made->device = ptxrt_device_describe(device)->name;
+    return outcome != TRIAL_FAILED;
 }
 
 static bool run_on_emulator(checker *self, const example *sample)
 {
     reference expected = {0};
-    bool ok = make_reference(self, sample, &expected) && expected.device;
+    bool ok = make_reference(self, sample, &expected);
 
-    self->log->steps += ok;
-    for (size_t i = 0; ok && i < LENGTH_OF(settings); i++) {
+    self->log->steps += expected.device != NULL;
+    for (size_t i = 0; ok && expected.device && i < LENGTH_OF(settings); i++) {
         /* A plugin for newer GPUs still has to show each layout on one of them. */
         uint32_t sm = settings[i].sm == REFERENCE_SM
                           ? example_target(self, sample, PTXRT_DEVICE_EMULATOR, REFERENCE_SM)

@@ -39,22 +39,40 @@ bool check_finding(checker *self, const char *remedy, const char *format, ...)
     return false;
 }
 
+static const char *remedy_for(ptxrt_status status)
+{
+    switch (status) {
+    case PTXRT_INVALID:
+        return "PTXRT_INVALID is for calls that no provider could run. Mend the example if it is "
+               "one; else return PTXRT_UNSUPPORTED, so that the next provider is asked.";
+    case PTXRT_BAD_PLUGIN:
+        return "Mend what the message names, by the rules in <ptxrt/plugin.h>, or refuse the call "
+               "as PTXRT_UNSUPPORTED.";
+    case PTXRT_DRIVER_ERROR:
+        return "Guard each access by the tensor's size, follow its strides and alignment or refuse "
+               "them, and put a barrier between a write to shared memory and another thread's use "
+               "of it. " SEE_THE_PTX;
+    default:
+        return "Mend the plugin so that this call succeeds, or refuse the call.";
+    }
+}
+
 bool check_failure(checker *self, ptxrt_status status)
 {
-    const char *remedy = "Mend the plugin so that this call succeeds, or refuse the call.";
+    /* The library speaks to a plugin's user, and here its author reads. */
+    static const char blame[] = " is faulty: ", advice[] = "; tell its author";
+    const char *message = ptxrt_last_error(), *blamed = strstr(message, blame);
+    const char *start = blamed ? blamed + strlen(blame) : message, *end = strstr(start, advice);
 
-    if (status == PTXRT_INVALID)
-        remedy = "PTXRT_INVALID is for calls that no provider could run. Mend the example if it is "
-                 "one; else return PTXRT_UNSUPPORTED, so that the next provider is asked.";
-    else if (status == PTXRT_BAD_PLUGIN)
-        remedy =
-            "Mend what the message names, by the rules in <ptxrt/plugin.h>, or refuse the call "
-            "as PTXRT_UNSUPPORTED. 'ptxrt emit' prints the PTX.";
-    else if (status == PTXRT_DRIVER_ERROR)
-        remedy = "Find the line with 'ptxrt emit'. Guard each access by the tensor's size, follow "
-                 "its strides and alignment or refuse them, and put a barrier between a write to "
-                 "shared memory and another thread's use of it.";
-    return check_finding(self, remedy, "%s", ptxrt_last_error());
+    return check_finding(self, remedy_for(status), "%.*s",
+                         (int)(end ? (size_t)(end - start) : strlen(start)), start);
+}
+
+void check_add_remedy(checker *self, const char *sentence)
+{
+    finding *latest = &self->log->findings[self->log->finding_count - 1];
+
+    append(latest->remedy, sizeof latest->remedy, " %s", sentence);
 }
 
 void check_skip(checker *self, const char *format, ...)

@@ -163,6 +163,24 @@ static ptxrt_status launch(const trial *run, bool reversed)
     return status == PTXRT_OK ? ptxrt_synchronize(run->device, NULL) : status;
 }
 
+static verdict judge_failure(const trial *run, ptxrt_status status)
+{
+    const char *unknown = strstr(failure_message(), "outside the emulator's subset");
+
+    if (status == PTXRT_UNSUPPORTED)
+        return TRIAL_REFUSED;
+    /* Only ptxas can tell a slip from PTX that the emulator has not learnt. */
+    if (unknown && ptxas_accepts(run->request, run->device)) {
+        check_skip(run->check, "%s: ptxas takes its PTX, but it is %.*s", run->check->log->place,
+                   (int)strcspn(unknown, ";"), unknown);
+        return TRIAL_SKIPPED;
+    }
+    check_failure(run->check, status);
+    if (unknown)
+        check_add_remedy(run->check, "If the PTX is right, put ptxas on PATH to vouch for it.");
+    return TRIAL_FAILED;
+}
+
 static verdict run_once(const trial *run, int round, results *got)
 {
     for (size_t i = 0; i < run->request->operand_count; i++)
@@ -172,12 +190,8 @@ static verdict run_once(const trial *run, int round, results *got)
         }
 
     ptxrt_status status = launch(run, round);
-    if (!succeeded(status) && status == PTXRT_UNSUPPORTED)
-        return TRIAL_REFUSED;
-    if (status != PTXRT_OK) {
-        check_failure(run->check, status);
-        return TRIAL_FAILED;
-    }
+    if (!succeeded(status))
+        return judge_failure(run, status);
     for (size_t i = 0; i < run->request->operand_count; i++)
         if (is_output(run->places[i].item) &&
             !download(run, &run->places[i], output_fills[round], &got->at[i]))

@@ -15,7 +15,7 @@ typedef enum layout {
 
 extern const char *const layout_names[LAYOUT_COUNT];
 
-typedef enum verdict { TRIAL_PASSED, TRIAL_REFUSED, TRIAL_FAILED } verdict;
+typedef enum verdict { TRIAL_PASSED, TRIAL_REFUSED, TRIAL_SKIPPED, TRIAL_FAILED } verdict;
 
 /* By the call's operands. Only outputs have data. */
 typedef struct results {
