@@ -33,4 +33,4 @@ tests_cli_fuzz_operands_CPPFLAGS = $(tests_cli_fuzz_npy_CPPFLAGS)
 tests_cli_fuzz_operands_LDFLAGS = $(tests_cli_fuzz_npy_LDFLAGS)
 tests_cli_fuzz_operands_LDADD = $(tests_cli_fuzz_npy_LDADD)
 
-EXTRA_DIST += tests/cli/make_npy.py tests/cli/npy
+EXTRA_DIST += tests/cli/calls tests/cli/make_npy.py tests/cli/npy
