@@ -1,0 +1,29 @@
+# kernel_test_libs runs calls through the core; isolation_test_libs has no core.
+call_library = tests/kernels/harness/libcall.la
+kernel_test_libs = tests/kernels/harness/librun.la $(call_library) libcore/libptxrt.la $(test_libs)
+isolation_test_libs = $(call_library) $(test_libs)
+
+check_LTLIBRARIES += $(call_library) tests/kernels/harness/librun.la
+tests_kernels_harness_libcall_la_CPPFLAGS = $(test_cppflags)
+tests_kernels_harness_libcall_la_SOURCES = \
+	tests/kernels/harness/call.c \
+	tests/kernels/harness/call.h \
+	tests/kernels/harness/isolation.c \
+	tests/kernels/harness/isolation.h \
+	tests/kernels/harness/tensor.c \
+	tests/kernels/harness/tensor.h
+tests_kernels_harness_librun_la_CPPFLAGS = $(test_cppflags)
+tests_kernels_harness_librun_la_SOURCES = \
+	tests/kernels/harness/assemble.c \
+	tests/kernels/harness/assemble.h \
+	tests/kernels/harness/devices.c \
+	tests/kernels/harness/devices.h \
+	tests/kernels/harness/run.c \
+	tests/kernels/harness/run.h
+
+include tests/kernels/softmax.mk
+include tests/kernels/bias_add.mk
+include tests/kernels/reduction.mk
+
+TESTS += tests/kernels/on_gpu.sh
+EXTRA_DIST += tests/kernels/on_gpu.sh

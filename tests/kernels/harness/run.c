@@ -1,0 +1,288 @@
+#include "run.h"
+#include "devices.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An input's gaps read as NaN; an unwritten output reads as a number that no case expects. */
+enum { INPUT_POISON = 0xff, OUTPUT_POISON = 0x6b };
+
+#define FOR_EACH_OPERAND(operand, call)                                                            \
+    for (test_operand *operand = (call)->operands;                                                 \
+         (operand) < (call)->operands + PTXRT_MAX_OPERANDS; (operand)++)                           \
+        if ((operand)->is_named)
+
+typedef struct bound_call {
+    DLTensor tensors[PTXRT_MAX_OPERANDS];
+    ptxrt_arg args[PTXRT_MAX_OPERANDS + PTXRT_MAX_ATTRIBUTES];
+    size_t count;
+} bound_call;
+
+static const char *last_device = "";
+
+static void expect_ok(const test_call *call, ptxrt_status status)
+{
+    if (status != PTXRT_OK)
+        ck_abort_msg("ptxrt --device %s run %s: %s", last_device, call->line, ptxrt_last_error());
+}
+
+/* With no memory, the tensors lie far apart at made-up addresses. */
+static void bind(test_call *call, void *const *memory, DLDevice where, bound_call *bound)
+{
+    bound->count = 0;
+    FOR_EACH_OPERAND (operand, call) {
+        ptrdiff_t i = operand - call->operands;
+        ptrdiff_t home = operand->in_place_of ? operand->in_place_of - call->operands : i;
+        tensor *t = &operand->data;
+        bound->tensors[i] =
+            (DLTensor){memory ? memory[home] : (void *)((uintptr_t)(home + 1) << 44),
+                       where,
+                       t->rank,
+                       ptxrt_dtype_to_dlpack(t->dtype),
+                       t->shape,
+                       t->strides,
+                       t->first * ptxrt_dtype_bytes(t->dtype)};
+        bound->args[bound->count++] =
+            ptxrt_tensor(operand_spec(call->spec, i)->name, t->bytes ? &bound->tensors[i] : NULL);
+    }
+    for (int i = 0; i < PTXRT_MAX_ATTRIBUTES; i++)
+        if (call->attributes[i].name)
+            bound->args[bound->count++] = call->attributes[i];
+}
+
+static const ptxrt_kernel_spec *find_spec(const char *kernel)
+{
+    const ptxrt_kernel_info *info = NULL;
+
+    if (ptxrt_kernel_find(test_runtime, kernel, 0, &info) != PTXRT_OK)
+        ck_abort_msg("%s", ptxrt_last_error());
+    return info->spec;
+}
+
+static test_call *plan_call(const char *format, va_list arguments)
+{
+    char line[LINE_BYTES];
+    ptxrt_output outputs[PTXRT_MAX_OPERANDS], *output = outputs;
+    size_t count = 0;
+    bound_call bound;
+
+    vsnprintf(line, sizeof line, format, arguments);
+    test_call *call = call_parse(line, find_spec);
+    bind(call, NULL, (DLDevice){kDLCPU, 0}, &bound);
+    expect_ok(call,
+              ptxrt_infer(test_runtime, call->kernel, bound.args, bound.count, outputs, &count));
+    FOR_EACH_OPERAND (operand, call) {
+        if (!operand->is_output)
+            continue;
+        operand->data = (tensor){.dtype = output->dtype, .rank = (int)output->rank};
+        memcpy(operand->data.shape, output->shape, output->rank * sizeof(int64_t));
+        tensor_lay_out(&operand->data,
+                       operand->in_place_of ? operand->in_place_of->view : operand->view);
+        output++;
+    }
+    return call;
+}
+
+test_call *call_planned(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    test_call *call = plan_call(format, arguments);
+    va_end(arguments);
+    return call;
+}
+
+test_call *call_new(const char *format, ...)
+{
+    va_list arguments;
+    uint64_t seed = 1;
+
+    va_start(arguments, format);
+    test_call *call = plan_call(format, arguments);
+    va_end(arguments);
+    FOR_EACH_OPERAND (operand, call) {
+        tensor *t = &operand->data;
+        tensor_allocate(t, operand->is_output ? OUTPUT_POISON : INPUT_POISON);
+        for (int64_t i = 0; !operand->is_output && !t->is_lazy && i < t->count; i++)
+            tensor_set(t, i, t->dtype <= PTXRT_F64 ? random_between(&seed, -6, 6) : 0);
+    }
+    return call;
+}
+
+static int gap_byte(const test_operand *output)
+{
+    return output->in_place_of ? INPUT_POISON : OUTPUT_POISON;
+}
+
+static void expect_gaps_untouched(const test_call *call, const test_operand *output)
+{
+    tensor copy = output->data;
+
+    tensor_allocate(&copy, 0);
+    memcpy(copy.buffer, output->data.buffer, copy.bytes);
+    for (int64_t i = 0; i < copy.count; i++)
+        memset(tensor_element(&copy, i), gap_byte(output), ptxrt_dtype_bytes(copy.dtype));
+    if (copy.buffer[0] != gap_byte(output) ||
+        memcmp(copy.buffer, copy.buffer + 1, copy.bytes - 1) != 0)
+        ck_abort_msg("ptxrt --device %s run %s: wrote between or beside an output's elements",
+                     last_device, call->line);
+    tensor_free(&copy);
+}
+
+static ptxrt_status run_on_gpu(test_call *call, ptxrt_device *device, void *const *host)
+{
+    void *memory[PTXRT_MAX_OPERANDS] = {0};
+    bound_call bound;
+
+    FOR_EACH_OPERAND (operand, call) {
+        ptrdiff_t i = operand - call->operands;
+        expect_ok(call, ptxrt_alloc(device, operand->data.bytes, &memory[i]));
+        expect_ok(call, ptxrt_copy(device, memory[i], host[i], operand->data.bytes, NULL));
+    }
+    bind(call, memory, ptxrt_device_describe(device)->memory, &bound);
+    ptxrt_status status = ptxrt_run(device, call->kernel, bound.args, bound.count, NULL);
+    if (status != PTXRT_OK)
+        return status;
+    FOR_EACH_OPERAND (operand, call) {
+        const test_operand *home = operand->in_place_of ? operand->in_place_of : operand;
+        if (operand->is_output)
+            expect_ok(call, ptxrt_copy(device, operand->data.buffer, memory[home - call->operands],
+                                       operand->data.bytes, NULL));
+    }
+    expect_ok(call, ptxrt_synchronize(device, NULL));
+    for (int i = 0; i < PTXRT_MAX_OPERANDS; i++)
+        expect_ok(call, ptxrt_free(device, memory[i]));
+    return PTXRT_OK;
+}
+
+ptxrt_status call_try(test_call *call, ptxrt_device *device, const ptxrt_emulator_options *options,
+                      ptxrt_emulator_counts *counts)
+{
+    void *memory[PTXRT_MAX_OPERANDS] = {0};
+    ptxrt_status status;
+    bound_call bound;
+
+    last_device = ptxrt_device_describe(device)->name;
+    FOR_EACH_OPERAND (operand, call)
+        memory[operand - call->operands] = operand->data.buffer;
+    FOR_EACH_OPERAND (operand, call) {
+        tensor *t = &operand->data;
+        if (operand->in_place_of) {
+            memcpy(t->buffer, operand->in_place_of->data.buffer, t->bytes);
+            memory[operand->in_place_of - call->operands] = t->buffer;
+        } else if (operand->is_output && !t->is_lazy) {
+            memset(t->buffer, OUTPUT_POISON, t->bytes);
+        }
+    }
+    if (is_emulator(device)) {
+        bind(call, memory, (DLDevice){kDLCPU, 0}, &bound);
+        status = ptxrt_emulate(device, call->kernel, bound.args, bound.count, options, counts);
+    } else {
+        status = run_on_gpu(call, device, memory);
+    }
+    FOR_EACH_OPERAND (operand, call)
+        if (operand->is_output && !operand->data.is_lazy)
+            expect_gaps_untouched(call, operand);
+    return status;
+}
+
+void call_run(test_call *call, ptxrt_device *device)
+{
+    expect_ok(call, call_try(call, device, NULL, NULL));
+}
+
+ptxrt_emulator_counts call_count(test_call *call, ptxrt_device *device)
+{
+    ptxrt_emulator_counts counts = {.size = sizeof counts};
+
+    ck_assert(is_emulator(device));
+    expect_ok(call, call_try(call, device, NULL, &counts));
+    return counts;
+}
+
+void call_run_last_blocks(test_call *call, ptxrt_device *device, int blocks)
+{
+    ptxrt_emulator_options options = {sizeof options, 0, -blocks, blocks};
+
+    expect_ok(call, call_try(call, device, &options, NULL));
+}
+
+void expect_repeatable(test_call *call, ptxrt_device *device)
+{
+    ptxrt_emulator_options reversed = {sizeof reversed, PTXRT_EMULATE_REVERSED, 0, 0};
+    tensor first[PTXRT_MAX_OPERANDS] = {{0}};
+
+    FOR_EACH_OPERAND (operand, call)
+        if (operand->is_output) {
+            first[operand - call->operands] = operand->data;
+            tensor_allocate(&operand->data, OUTPUT_POISON);
+        }
+    expect_ok(call, call_try(call, device, &reversed, NULL));
+    for (int i = 0; i < PTXRT_MAX_OPERANDS; i++) {
+        if (first[i].buffer &&
+            memcmp(first[i].buffer, call->operands[i].data.buffer, first[i].bytes) != 0)
+            ck_abort_msg("ptxrt --device %s run %s: a second run gave other bits", last_device,
+                         call->line);
+        tensor_free(&first[i]);
+    }
+}
+
+ptxrt_report *call_explain(test_call *call, ptxrt_device *device)
+{
+    ptxrt_report *report = NULL;
+    bound_call bound;
+
+    last_device = ptxrt_device_describe(device)->name;
+    bind(call, NULL, ptxrt_device_describe(device)->memory, &bound);
+    expect_ok(call, ptxrt_explain(device, call->kernel, bound.args, bound.count, &report));
+    return report;
+}
+
+bool call_is_supported(test_call *call, ptxrt_device *device)
+{
+    uint64_t bytes = 0;
+    bound_call bound;
+
+    bind(call, NULL, ptxrt_device_describe(device)->memory, &bound);
+    ptxrt_status status =
+        ptxrt_scratch_bytes(device, call->kernel, bound.args, bound.count, &bytes);
+    if (status != PTXRT_UNSUPPORTED)
+        expect_ok(call, status);
+    return status == PTXRT_OK;
+}
+
+double bound_for(const tensor *input, const tensor *output, double f32_bound, double f64_bound)
+{
+    return input->dtype == PTXRT_F64 && output->dtype == PTXRT_F64 ? f64_bound : f32_bound;
+}
+
+static bool is_close(uint32_t dtype, double got, long double wanted, double allowed, bool is_f64)
+{
+    if (isnan(wanted) || isnan(got))
+        return isnan(wanted) && isnan(got);
+    if (isinf(wanted) || dtype > PTXRT_F64)
+        return got == wanted;
+    if (isinf(got))
+        return got == round_to(dtype, (double)(wanted + copysign(allowed, got)));
+    if (ptxrt_dtype_bytes(dtype) == 2)
+        allowed += half_ulp(dtype, (double)fabsl(wanted) + allowed);
+    double least_normal = is_f64 && dtype == PTXRT_F64 ? DBL_MIN : FLT_MIN;
+    if (wanted != 0 && fabsl(wanted) < least_normal && fabs(got) <= least_normal)
+        return true;
+    return fabsl(got - wanted) <= allowed;
+}
+
+void expect_element(const test_call *call, const tensor *output, int64_t index, long double wanted,
+                    double allowed, bool is_f64)
+{
+    double got = tensor_get(output, index);
+
+    if (!is_close(output->dtype, got, wanted, allowed, is_f64))
+        ck_abort_msg("ptxrt --device %s run %s: element %lld is %.17g, not %.17Lg within %.3g",
+                     last_device, call->line, (long long)index, got, wanted, allowed);
+}

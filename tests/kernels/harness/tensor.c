@@ -1,0 +1,205 @@
+#include "tensor.h"
+
+#include <check.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { MARGIN_ELEMENTS = 128 };
+
+static const struct {
+    int digits, least_exponent;
+    double largest;
+} formats[] = {
+    [PTXRT_F16] = {11, -13, 65504},
+    [PTXRT_BF16] = {8, -125, 0x1.fep127},
+    [PTXRT_F32] = {24, -125, 0x1.fffffep127},
+    [PTXRT_F64] = {53, -1020, 0x1.fffffffffffffp1023},
+};
+
+double half_ulp(uint32_t dtype, double value)
+{
+    int exponent = formats[dtype].least_exponent;
+
+    if (value != 0 && isfinite(value) && ilogb(value) >= exponent)
+        exponent = ilogb(value) + 1;
+    return ldexp(1, exponent - formats[dtype].digits - 1);
+}
+
+double round_to(uint32_t dtype, double value)
+{
+    if (dtype == PTXRT_F64 || dtype == PTXRT_F32)
+        return dtype == PTXRT_F64 ? value : (float)value;
+    double gap = 2 * half_ulp(dtype, value), rounded = nearbyint(value / gap) * gap;
+    return fabs(rounded) > formats[dtype].largest ? copysign(INFINITY, value) : rounded;
+}
+
+/* The number after the word in the list, 1 if it has none, or -1 if it is not there. */
+static int64_t option(const char *view, const char *word)
+{
+    const char *found = strstr(view, word);
+    char *end = NULL;
+
+    if (!found)
+        return -1;
+    int64_t number = strtoll(found + strlen(word), &end, 10);
+    return end == found + strlen(word) ? 1 : number;
+}
+
+void tensor_lay_out(tensor *t, const char *view)
+{
+    int64_t stride = option(view, "step") > 0 ? 2 : 1;
+    bool swaps = option(view, "swap") > 0 && t->rank > 1;
+
+    t->count = 1;
+    t->first = MARGIN_ELEMENTS + (option(view, "off") > 0 ? option(view, "off") : 0);
+    for (int i = 0; i < t->rank; i++) {
+        int d = t->rank - 1 - (swaps && i < 2 ? 1 - i : i);
+        t->count *= t->shape[d];
+        t->strides[d] = d == option(view, "same") ? 0 : stride;
+        stride *= t->strides[d] && t->shape[d] ? t->shape[d] : 1;
+        stride += i == 0 && option(view, "pad") > 0 ? option(view, "pad") : 0;
+    }
+    t->bytes = (t->first + stride + MARGIN_ELEMENTS) * ptxrt_dtype_bytes(t->dtype);
+    t->is_lazy = option(view, "lazy") > 0;
+
+    int64_t flipped = option(view, "flip");
+    if (flipped >= 0 && flipped < t->rank && t->count) {
+        t->first += (t->shape[flipped] - 1) * t->strides[flipped];
+        t->strides[flipped] *= -1;
+    }
+}
+
+void tensor_allocate(tensor *t, int poison)
+{
+    t->buffer = mmap(NULL, t->bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ck_assert_ptr_ne(t->buffer, MAP_FAILED);
+    if (!t->is_lazy)
+        memset(t->buffer, poison, t->bytes);
+}
+
+void tensor_free(tensor *t)
+{
+    if (t->buffer)
+        munmap(t->buffer, t->bytes);
+    t->buffer = NULL;
+}
+
+void *tensor_element(const tensor *t, int64_t index)
+{
+    int64_t at = t->first;
+
+    for (int d = t->rank - 1; d > 0; d--) {
+        at += index % t->shape[d] * t->strides[d];
+        index /= t->shape[d];
+    }
+    at += t->rank ? index * t->strides[0] : 0;
+    return t->buffer + at * ptxrt_dtype_bytes(t->dtype);
+}
+
+typedef union single {
+    float value;
+    uint32_t bits;
+} single;
+
+static double from_f16(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                 : ldexp(fraction, -24);
+
+    return bits >> 15 ? -size : size;
+}
+
+static uint16_t to_f16(double value)
+{
+    double size = fabs(round_to(PTXRT_F16, value));
+    int bits = isnan(size) ? 0x7e00 : 0x7c00;
+
+    if (size < 0x1p-14)
+        bits = (int)ldexp(size, 24);
+    else if (isfinite(size))
+        bits = (ilogb(size) + 14) * 1024 + (int)ldexp(size, 10 - ilogb(size));
+    return (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
+}
+
+double tensor_get(const tensor *t, int64_t index)
+{
+    const void *element = tensor_element(t, index);
+
+    switch (t->dtype) {
+    case PTXRT_F16:
+        return from_f16(*(const uint16_t *)element);
+    case PTXRT_BF16:
+        return (single){.bits = (uint32_t) * (const uint16_t *)element << 16}.value;
+    case PTXRT_F32:
+        return *(const float *)element;
+    case PTXRT_I32:
+        return *(const int32_t *)element;
+    case PTXRT_I64:
+        return (double)*(const int64_t *)element;
+    default:
+        return *(const double *)element;
+    }
+}
+
+void tensor_set(tensor *t, int64_t index, double value)
+{
+    void *element = tensor_element(t, index);
+
+    if (t->dtype == PTXRT_F16)
+        *(uint16_t *)element = to_f16(value);
+    else if (t->dtype == PTXRT_BF16)
+        *(uint16_t *)element = (single){(float)round_to(PTXRT_BF16, value)}.bits >> 16;
+    else if (t->dtype == PTXRT_F32)
+        *(float *)element = (float)value;
+    else if (t->dtype == PTXRT_I32)
+        *(int32_t *)element = (int32_t)value;
+    else if (t->dtype == PTXRT_I64)
+        *(int64_t *)element = (int64_t)value;
+    else
+        *(double *)element = value;
+}
+
+void tensor_fill(tensor *t, double value)
+{
+    for (int64_t i = 0; i < t->count; i++)
+        tensor_set(t, i, value);
+}
+
+double *tensor_values(const tensor *t, const tensor *like)
+{
+    double *values = calloc(like->count + 1, sizeof *values);
+    tensor wide = *t;
+
+    ck_assert_ptr_nonnull(values);
+    wide.rank = like->rank;
+    for (int d = 0; d < like->rank; d++) {
+        int own = d - like->rank + t->rank;
+        wide.shape[d] = like->shape[d];
+        wide.strides[d] = own < 0 || t->shape[own] == 1 ? 0 : t->strides[own];
+    }
+    for (int64_t i = 0; i < like->count; i++)
+        values[i] = tensor_get(&wide, i);
+    return values;
+}
+
+/* Knuth's MMIX generator; only its high bits are good. */
+static uint64_t next_53_bits(uint64_t *seed)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return *seed >> 11;
+}
+
+uint64_t random_below(uint64_t *seed, uint64_t bound)
+{
+    return (uint64_t)random_between(seed, 0, (double)bound);
+}
+
+double random_between(uint64_t *seed, double low, double high)
+{
+    return low + (high - low) * 0x1p-53 * (double)next_53_bits(seed);
+}

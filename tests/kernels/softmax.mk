@@ -1,0 +1,14 @@
+softmax_test_libs = tests/kernels/libsoftmax_reference.la $(kernel_test_libs)
+check_LTLIBRARIES += tests/kernels/libsoftmax_reference.la
+tests_kernels_libsoftmax_reference_la_CPPFLAGS = $(test_cppflags)
+tests_kernels_libsoftmax_reference_la_SOURCES = \
+	tests/kernels/softmax_reference.c \
+	tests/kernels/softmax_reference.h
+
+softmax_tests = \
+	tests/kernels/softmax_cases_test
+check_PROGRAMS += $(softmax_tests)
+TESTS += $(softmax_tests)
+
+tests_kernels_softmax_cases_test_CPPFLAGS = $(test_cppflags)
+tests_kernels_softmax_cases_test_LDADD = $(softmax_test_libs)
