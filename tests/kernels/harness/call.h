@@ -7,8 +7,6 @@
 
 #include "tensor.h"
 
-#include <ptxrt/ptxrt.h>
-
 enum { LINE_BYTES = 512, MOST_LIST_ITEMS = 16 };
 
 typedef struct test_operand {

@@ -2,7 +2,7 @@
 #ifndef HARNESS_TENSOR_H
 #define HARNESS_TENSOR_H
 
-#include <ptxrt/plugin.h>
+#include <ptxrt/ptxrt.h>
 #include <stdbool.h>
 
 typedef struct tensor {
