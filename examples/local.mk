@@ -1,0 +1,20 @@
+# The examples have Makefiles of their own, and build against an installed ptxrt.
+EXTRA_DIST += \
+	examples/cuda_graph/Makefile \
+	examples/cuda_graph/cuda_graph.cu \
+	examples/mpi/Makefile \
+	examples/mpi/sharded_softmax.c \
+	examples/nvcc_plugin/Makefile \
+	examples/nvcc_plugin/plugin.c \
+	examples/nvcc_plugin/softmax128.cu \
+	examples/nvcc_plugin/softmax128.h \
+	examples/nvcc_plugin/softmax128.ptx \
+	examples/plugin/Makefile \
+	examples/plugin/rmsnorm.c \
+	examples/softmax/Makefile \
+	examples/softmax/expected.txt \
+	examples/softmax/softmax.c
+
+if TESTS_ENABLED
+include tests/examples/local.mk
+endif
