@@ -85,6 +85,27 @@ installcheck-local:
 
 .PHONY: always
 
+# ---- Debian's packaging ----
+
+EXTRA_DIST += \
+	debian/changelog \
+	debian/control \
+	debian/copyright \
+	debian/libptxrt-dev.examples \
+	debian/libptxrt-dev.install \
+	debian/libptxrt0.install \
+	debian/libptxrt0.symbols \
+	debian/ptxrt-common.install \
+	debian/ptxrt-emulator.install \
+	debian/ptxrt-plugins.install \
+	debian/ptxrt.docs \
+	debian/ptxrt.install \
+	debian/rules \
+	debian/source/format \
+	debian/source/options \
+	debian/tests/control \
+	debian/tests/installed
+
 if TESTS_ENABLED
 include tests/abi/local.mk
 endif
