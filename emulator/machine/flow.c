@@ -128,6 +128,6 @@ const opcode flow_opcodes[] = {
     {"prefetch", UNTYPED, "g", .run = run_nothing, .allows = IN_SPACE, .needs = CACHE_HINT},
     {"prefetch.L1", UNTYPED, "g", .run = run_nothing, .allows = IN_SPACE},
     {"prefetch.L2", UNTYPED, "g", .run = run_nothing, .allows = IN_SPACE},
-    {"createpolicy.fractional", ONLY(B64), "d?u", .run = run_nothing, .needs = CACHE_HINT},
+    {"createpolicy.fractional", ONLY(B64), "d?f", .run = run_nothing, .needs = CACHE_HINT},
     {0},
 };

@@ -26,7 +26,7 @@ enum {
  *   x y   a result, a source that may be {parts}           o    a source of the second type
  *   a g   an address, a global address                     l    a label
  *   |     an optional |predicate result                    ?    the rest may be left out
- *   i     an integer constant                              *    a source of any width
+ *   i f   an integer constant, an f32 source               *    a source of any width
  */
 typedef struct opcode {
     const char *name;

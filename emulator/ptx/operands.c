@@ -159,7 +159,7 @@ static unsigned read_float(parser *p, token number, uint64_t *bits)
 static uint64_t parse_constant(parser *p, value_type type)
 {
     bool negative = accept_token(p, "-");
-    uint64_t bits;
+    uint64_t bits = 0;
 
     if (p->next.kind != NUMBER)
         reject_unexpected(p, "an operand");
@@ -302,6 +302,8 @@ static operand parse_single(parser *p, const instruction *in, char letter)
     case 'u':
     case 'p':
         return parse_source(p, letter == 'u' ? B32 : PRED, EXACT);
+    case 'f':
+        return parse_source(p, F32, EXACT);
     case 'o':
         return parse_source(p, in->source_type, MAY_BE_WIDER);
     case 'a':

@@ -32,19 +32,19 @@ START_TEST(traffic_and_instructions_are_counted)
 
 static const struct {
     unsigned blocks, cluster;
-    bool reversed;
     int64_t first, count;
     unsigned ran[5]; /* how many, then which */
+    bool reversed;
 } orders[] = {
-    {3, 0, false, 0, 0, {3, 0, 1, 2}},
-    {3, 0, true, 0, 0, {3, 2, 1, 0}},
-    {4, 2, true, 0, 0, {4, 2, 3, 0, 1}},
-    {9, 0, true, 4, 2, {2, 5, 4}},
-    {8, 2, false, 3, 2, {4, 2, 3, 4, 5}},
-    {9, 0, false, 7, INT64_MAX, {2, 7, 8}},
-    {9, 0, false, 9, 1, {0}},
-    {2, 0, false, -4, 4, {2, 0, 1}},
-    {INT_MAX, 0, false, -2, 2, {2, INT_MAX - 2, INT_MAX - 1}},
+    {3, 0, 0, 0, {3, 0, 1, 2}, false},
+    {3, 0, 0, 0, {3, 2, 1, 0}, true},
+    {4, 2, 0, 0, {4, 2, 3, 0, 1}, true},
+    {9, 0, 4, 2, {2, 5, 4}, true},
+    {8, 2, 3, 2, {4, 2, 3, 4, 5}, false},
+    {9, 0, 7, INT64_MAX, {2, 7, 8}, false},
+    {9, 0, 9, 1, {0}, false},
+    {2, 0, -4, 4, {2, 0, 1}, false},
+    {INT_MAX, 0, -2, 2, {2, INT_MAX - 2, INT_MAX - 1}, false},
 };
 
 START_TEST(the_chosen_blocks_run_in_the_chosen_order)

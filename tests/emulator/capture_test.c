@@ -10,6 +10,8 @@ enum {
     UNSUPPORTED = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
 };
 
+#define PER_THREAD_STREAM ((CUstream)2)
+
 static CUcontext context;
 static CUstream stream, other_stream;
 static CUmemoryPool pool;
@@ -170,6 +172,27 @@ START_TEST(a_graph_dies_with_its_module)
     ASSERT_REFUSED(driver.cuGraphLaunch(ready, stream), CUDA_ERROR_INVALID_HANDLE, "dead handle");
 }
 
+static void *query_own_stream(void *status)
+{
+    driver.cuCtxSetCurrent(context);
+    driver.cuStreamIsCapturing(PER_THREAD_STREAM, status);
+    return NULL;
+}
+
+START_TEST(the_per_thread_stream_is_each_threads_own)
+{
+    pthread_t thread;
+    int status = -1;
+
+    begin_capture(RELAXED, 0);
+    ASSERT_OK(driver.cuStreamBeginCapture_v2(PER_THREAD_STREAM, LOCAL));
+    query_own_stream(&status);
+    ck_assert_int_eq(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    ck_assert_int_eq(pthread_create(&thread, NULL, query_own_stream, &status), 0);
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(status, CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
 int main(void)
 {
     Suite *suite = suite_create("capture");
@@ -178,5 +201,6 @@ int main(void)
     tcase_add_loop_test(all, a_forbidden_call_fails_and_spoils_the_capture, 0, COUNT_OF(rules));
     tcase_add_test(all, a_call_with_scratch_replays_on_new_input);
     tcase_add_test(all, a_graph_dies_with_its_module);
+    tcase_add_test(all, the_per_thread_stream_is_each_threads_own);
     return run_suite(suite);
 }

@@ -177,6 +177,17 @@ START_TEST(handles_die_with_their_context)
                    "dead handle");
 }
 
+START_TEST(results_have_names)
+{
+    const char *text;
+
+    ASSERT_OK(driver.cuGetErrorName(CUDA_ERROR_INVALID_VALUE, &text));
+    ck_assert_str_eq(text, "CUDA_ERROR_INVALID_VALUE");
+    ASSERT_OK(driver.cuGetErrorString(CUDA_SUCCESS, &text));
+    ck_assert_str_eq(text, "no error");
+    ck_assert_int_eq(driver.cuGetErrorName(CU_JIT_ERROR_LOG_BUFFER, &text), INVALID);
+}
+
 static CUresult init_in_a_child(void)
 {
     pid_t child = fork();
@@ -254,5 +265,6 @@ int main(void)
     tcase_add_test(launches, arguments_and_tall_grids_are_checked);
     tcase_add_test(launches, an_image_loads_on_its_own_sm_only);
     tcase_add_test(launches, a_stored_image_of_version_1_loads);
+    tcase_add_test(launches, results_have_names);
     return run_suite(suite);
 }

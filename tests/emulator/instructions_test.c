@@ -221,6 +221,9 @@ static const example accesses[] = {
     {".local .b32 own[2]; cvta.local.u64 %d1, own; st.u32 [%d1], 7; ld.local.u32 %r0, [own];", 7},
     {"mov.u64 %d1, y; ld.param.u64 %d2, [%d1]; sub.u64 %d0, %d2, %y;", 0},
     {"st.global.cs.u32 [%y], 3; ld.global.L1::no_allocate.L2::128B.u32 %r0, [%y];", 3},
+    {"createpolicy.fractional.L2::evict_first.b64 %d1, 1.0; st.global.u32 [%y], 3; "
+     "prefetch.global.L2 [%y]; ld.global.L2::cache_hint.u32 %r0, [%y], %d1;",
+     3},
     {"st.global.u32 [%y], 3; atom.global.add.u32 %r0, [%y], 4;", 3},
     {"red.global.min.s32 [%y], -4; red.global.max.u32 [%y], 9; ld.u32 %r0, [%y];", 0xfffffffc},
     {"st.u32 [%y], 2; atom.inc.u32 %r1, [%y], 2; atom.dec.u32 %r1, [%y], 5; ld.u32 %r0, [%y];", 5},
