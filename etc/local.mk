@@ -5,4 +5,3 @@ admindropindir = $(sysconfdir)/$(PACKAGE)/ptxrt.conf.d
 install-data-local: install-drop-in-directories
 install-drop-in-directories:
 	$(MKDIR_P) '$(DESTDIR)$(vendordropindir)' '$(DESTDIR)$(admindropindir)'
-.PHONY: install-drop-in-directories

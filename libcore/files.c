@@ -3,7 +3,8 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
+#include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,14 +43,21 @@ const char *absolute_path(arena *memory, const char *path)
     return arena_printf(memory, "%s/%s", here, strncmp(path, "./", 2) == 0 ? path + 2 : path);
 }
 
-const char *object_path(arena *memory, const void *address)
+bool object_path(const void *address, char real[PATH_MAX])
 {
-    char real[PATH_MAX];
+    char path[PATH_MAX + NAME_MAX + 2];
+    struct link_map *map;
     Dl_info object;
 
-    if (!dladdr(address, &object) || !realpath(object.dli_fname, real))
-        return NULL;
-    return arena_printf(memory, "%s", real);
+    if (!dladdr1(address, &object, (void **)&map, RTLD_DL_LINKMAP))
+        return false;
+    /* A relative name goes stale on chdir(), but the loader noted the directory. */
+    if (map->l_name[0] && map->l_name[0] != '/' && dlinfo(map, RTLD_DI_ORIGIN, path) == 0) {
+        size_t length = strlen(path);
+        snprintf(path + length, sizeof path - length, "/%s", base_name(map->l_name));
+        return realpath(path, real);
+    }
+    return realpath(object.dli_fname, real);
 }
 
 static bool is_wanted(const char *name, const char *suffix)

@@ -3,7 +3,9 @@ pkginclude_HEADERS += \
 	libcore/include/ptxrt/plugin.h \
 	libcore/include/ptxrt/ptxrt.h
 
-libcore_sources = \
+# Tests of the internals link this too.
+noinst_LTLIBRARIES += libcore/libinternals.la
+libcore_libinternals_la_SOURCES = \
 	libcore/arena.c \
 	libcore/arena.h \
 	libcore/cache/cache_directory.c \
@@ -30,7 +32,6 @@ libcore_sources = \
 	libcore/call/tensor.h \
 	libcore/config/config.c \
 	libcore/config/config.h \
-	libcore/config/config_files.c \
 	libcore/config/ini_lines.c \
 	libcore/config/ini_lines.h \
 	libcore/config/values.c \
@@ -57,15 +58,18 @@ libcore_sources = \
 	libcore/registry/schema.c \
 	libcore/runtime.c \
 	libcore/runtime.h
-libcore_cppflags = -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
-libcore_libs = $(INIH_LIBS) $(XXHASH_LIBS)
+libcore_libinternals_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
+libcore_libinternals_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
+# Only config_files.c knows where the library is installed.
 lib_LTLIBRARIES += libcore/libptxrt.la
-libcore_libptxrt_la_SOURCES = $(libcore_sources)
-libcore_libptxrt_la_CPPFLAGS = $(AM_CPPFLAGS) $(libcore_cppflags) \
+libcore_libptxrt_la_SOURCES = libcore/config/config_files.c
+libcore_libptxrt_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore \
 	-DDATADIR='"$(datadir)"' -DSYSCONFDIR='"$(sysconfdir)"'
-libcore_libptxrt_la_LIBADD = $(libcore_libs)
+libcore_libptxrt_la_LIBADD = libcore/libinternals.la
 libcore_libptxrt_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
 	-Wl,--version-script=$(srcdir)/libcore/libptxrt.map
 EXTRA_libcore_libptxrt_la_DEPENDENCIES = libcore/libptxrt.map
 EXTRA_DIST += libcore/libptxrt.map
+
+include bench/overhead/local.mk

@@ -15,11 +15,11 @@ const char *ptxrt_version(void)
 static ptxrt_status load(ptxrt_runtime *runtime, const ptxrt_open_options *options)
 {
     arena *memory = &runtime->memory;
-    const char *library = object_path(memory, version);
+    char library[PATH_MAX];
 
-    if (!library)
+    if (!object_path(version, library))
         return fail(PTXRT_IO_ERROR, "cannot find libptxrt's own file, beside which its plugins "
-                                    "lie; was it moved, or loaded by a relative path?");
+                                    "lie; was it moved or removed?");
     runtime->private_directory = arena_printf(memory, "%s/ptxrt", directory_of(memory, library));
 
     runtime->settings = (config){.memory = memory, .log = &runtime->log};

@@ -40,8 +40,7 @@ static ptxrt_status wrong_dtype(call *plan, const ptxrt_operand_spec *spec, uint
 
     if (!(spec->dtypes & (spec->dtypes - 1)))
         lead = ", but must be ";
-    FOR_EACH_BIT(allowed, plan->quiet ? 0 : (uint32_t)spec->dtypes)
-    {
+    FOR_EACH_BIT (allowed, plan->quiet ? 0 : (uint32_t)spec->dtypes) {
         error_append("%s%s", lead, ptxrt_dtype_name(allowed));
         lead = ", ";
     }
@@ -116,8 +115,7 @@ static ptxrt_status complete_operands(call *plan)
 
     if (!((plan->present | needed) & kernel->outputs))
         needed |= kernel->outputs & -kernel->outputs;
-    FOR_EACH_BIT(i, needed & ~plan->present)
-    {
+    FOR_EACH_BIT (i, needed & ~plan->present) {
         const ptxrt_operand_spec *spec = &kernel->info.spec->operands[i];
         if (plan->asked->will_run || !is_only_written(spec))
             return call_misfit(plan, "the %s '%s' is missing",
@@ -133,8 +131,7 @@ static ptxrt_status check_kernel_dtype(call *plan)
     const ptxrt_operand *operands = plan->operands;
     int first = -1;
 
-    FOR_EACH_BIT(i, plan->present)
-    {
+    FOR_EACH_BIT (i, plan->present) {
         if (!(specs[i].flags & PTXRT_OPERAND_KERNEL_DTYPE) || operands[i].state != PTXRT_GIVEN)
             continue;
         if (first < 0)
@@ -197,9 +194,10 @@ static ptxrt_status check_pair(call *plan, uint32_t output, uint32_t other)
 
 ptxrt_status call_check_overlap(call *plan)
 {
-    FOR_EACH_BIT(output, plan->present & plan->kernel->outputs)
-    {
+    FOR_EACH_BIT (output, plan->present & plan->kernel->outputs) {
         const ptxrt_operand *operand = &plan->operands[output];
+        if (operand->state != PTXRT_GIVEN)
+            continue;
         overlap found = operand->contiguous ? OVERLAP_NONE : overlap_within(operand);
         if (found != OVERLAP_NONE)
             return fail(PTXRT_INVALID,
@@ -208,8 +206,7 @@ ptxrt_status call_check_overlap(call *plan)
                         plan->kernel->info.spec->operands[output].name,
                         found == OVERLAP_SOME ? "overlaps" : "may overlap",
                         found == OVERLAP_SOME ? "put two" : "are too intricate to rule out two");
-        FOR_EACH_BIT(other, plan->present & ~(1U << output))
-        {
+        FOR_EACH_BIT (other, plan->present & ~(1U << output)) {
             if (extents_meet(plan->spans[output], plan->spans[other]))
                 TRY(check_pair(plan, output, other));
         }

@@ -8,8 +8,7 @@ static void add_region(emulation *watch, uint32_t owner, emulator_region region)
 
 static void add_operands(emulation *watch, const call *plan, bool inputs)
 {
-    FOR_EACH_BIT(i, plan->present)
-    {
+    FOR_EACH_BIT (i, plan->present) {
         const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[i];
         extent span = plan->spans[i];
         if (span.end && inputs == ((spec->flags & PTXRT_OPERAND_IN) != 0))
@@ -25,8 +24,6 @@ static void add_operands(emulation *watch, const call *plan, bool inputs)
 void emulation_prepare(emulation *watch, const call *plan, uint64_t scratch,
                        const ptxrt_emulator_options *options)
 {
-    bool partial = options->block_count > 0;
-
     watch->record = (emulator_call){
         .regions = watch->regions,
         .reversed = options->flags & PTXRT_EMULATE_REVERSED,
@@ -44,9 +41,7 @@ void emulation_prepare(emulation *watch, const call *plan, uint64_t scratch,
                                  .bytes = plan->scratch_bytes,
                                  .readable = true,
                                  .writable = true,
-                                 .starts_unwritten = !partial});
-    if (partial) /* stands in for the results of the blocks that do not run */
-        memset((void *)(uintptr_t)scratch, 0, plan->scratch_bytes);
+                                 .starts_unwritten = true});
 }
 
 void emulation_count(const emulation *watch, ptxrt_emulator_counts *counts)

@@ -22,8 +22,7 @@ ptxrt_status ptxrt_infer(const ptxrt_runtime *runtime, const char *kernel, const
         return fail_null("runtime, outputs and output_count");
     *output_count = 0;
     TRY(call_plan(&plan, &asked));
-    FOR_EACH_BIT(i, plan.present & plan.kernel->outputs)
-    {
+    FOR_EACH_BIT (i, plan.present & plan.kernel->outputs) {
         const ptxrt_operand *operand = &plan.operands[i];
         ptxrt_output *output = &outputs[(*output_count)++];
         *output = (ptxrt_output){.name = plan.kernel->info.spec->operands[i].name,
@@ -54,8 +53,7 @@ static uint64_t least_bytes_of(const call *plan)
 
     if (plan->has_least_bytes)
         return plan->least_bytes;
-    FOR_EACH_BIT(i, plan->present)
-    {
+    FOR_EACH_BIT (i, plan->present) {
         uint32_t flags = plan->kernel->info.spec->operands[i].flags;
         bool both_ways = (flags & PTXRT_OPERAND_IN) && (flags & PTXRT_OPERAND_OUT);
         bytes += tensor_distinct_bytes(&plan->operands[i]) << both_ways;

@@ -101,6 +101,14 @@ static overlap falls_between(sum *total, int64_t low, int64_t high)
     int steps = 0;
 
     simplify(total);
+    /* The larger terms can add up only to multiples of their divisor, which may all lie too far
+     * from the window for the smaller ones to bridge. */
+    int64_t divisor = 0;
+    for (int i = total->count; i-- > 1 && high >= 0;) {
+        divisor = common_divisor(total->terms[i].stride, divisor);
+        if (high - high % divisor + total->terms[i - 1].reach < low)
+            return OVERLAP_NONE;
+    }
     return search(total->terms, total->count, low, high, &steps);
 }
 

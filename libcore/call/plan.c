@@ -84,8 +84,7 @@ static void set_least_bytes(ptxrt_host *host, uint64_t bytes)
 
 static ptxrt_status settle_outputs(call *plan)
 {
-    FOR_EACH_BIT(i, plan->present & plan->kernel->outputs)
-    {
+    FOR_EACH_BIT (i, plan->present & plan->kernel->outputs) {
         const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[i];
         ptxrt_operand *operand = &plan->operands[i];
         const ptxrt_operand *right = &plan->outputs[i];

@@ -125,8 +125,7 @@ static ptxrt_status check_own_scratch(const call *plan, const ptxrt_run_options 
     if (address % PTXRT_SCRATCH_ALIGNMENT)
         return fail(PTXRT_INVALID, "the scratch is not aligned to %d bytes",
                     PTXRT_SCRATCH_ALIGNMENT);
-    FOR_EACH_BIT(i, plan->present)
-    {
+    FOR_EACH_BIT (i, plan->present) {
         if (!extents_meet(span, plan->spans[i]))
             continue;
         const ptxrt_operand bytes = {

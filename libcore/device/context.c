@@ -147,24 +147,36 @@ context_life *context_if_alive(ptxrt_device *device)
     return alive ? life : NULL;
 }
 
-static void release_handles(ptxrt_device *device)
+static ptxrt_status destroy_handles(visit *stay, context_life *life)
 {
-    context_life *life = context_if_alive(device);
-    visit stay = {.device = device};
+    const driver *api = stay->device->api;
+    bool alive;
 
-    context_relax(&stay);
-    if (life && make_current(&stay, life->context) == PTXRT_OK) {
-        module_cache_unload(&life->modules, device->api);
-        if (life->pool)
-            device->api->cuMemPoolDestroy(life->pool);
-    }
-    if (stay.pushed) {
-        CUcontext popped;
+    TRY(context_relax(stay));
+    TRY(check_alive(api, life, &alive));
+    if (!alive)
+        return PTXRT_OK;
+    TRY(make_current(stay, life->context));
+    module_cache_unload(&life->modules, api);
+    if (life->pool)
+        api->cuMemPoolDestroy(life->pool);
+    return PTXRT_OK;
+}
+
+static void release_context(ptxrt_device *device, context_life *life)
+{
+    visit stay = {.device = device};
+    CUcontext popped;
+
+    /* Closing has no status by which the caller would know to try again. */
+    if (destroy_handles(&stay, life) != PTXRT_OK && destroy_handles(&stay, life) != PTXRT_OK)
+        log_line(&device->runtime->log, PTXRT_LOG_WARNING, "cannot unload the kernels of %s: %s",
+                 device->name, ptxrt_last_error());
+    if (stay.pushed)
         device->api->cuCtxPopCurrent_v2(&popped);
-        stay.pushed = false;
-    }
     device->api->cuDevicePrimaryCtxRelease_v2(device->handle);
-    context_leave(&stay, PTXRT_OK);
+    if (stay.relaxed)
+        device->api->cuThreadExchangeStreamCaptureMode(&stay.capture_mode);
 }
 
 void context_close(ptxrt_device *device)
@@ -172,7 +184,7 @@ void context_close(ptxrt_device *device)
     context_life *life = atomic_load(&device->life);
 
     if (life && !is_lost_in_fork(device))
-        release_handles(device);
+        release_context(device, life);
     while (life) {
         context_life *earlier = life->earlier;
         module_cache_free(&life->modules);

@@ -118,10 +118,8 @@ static void name_build(driver *api)
 {
     char real[PATH_MAX];
     struct stat facts;
-    Dl_info object;
 
-    if (!dladdr((void *)api->cuInit, &object) || !realpath(object.dli_fname, real) ||
-        stat(real, &facts) != 0)
+    if (!object_path((void *)api->cuInit, real) || stat(real, &facts) != 0)
         api->build[0] = '\0'; /* replaced since it was loaded: no cubin on disk can be trusted */
     else
         snprintf(api->build, sizeof api->build, "%s %d %.255s %lld",

@@ -1,0 +1,214 @@
+/* Choosing a device and its target, and drivers that are old, absent or unwell. */
+#include "support/fixture.h"
+#include "support/toy_call.h"
+
+#include <ptxrt/emulator.h>
+#include <stdio.h>
+
+static const struct {
+    int driver;
+    uint32_t device_sm, cap, sm, ptx_version, driver_ptx_version;
+} choices[] = {
+    {12000, 70, 0, 70, 80, 80},   {12040, 72, 0, 70, 80, 84},   {12060, 89, 0, 89, 80, 85},
+    {12060, 120, 0, 90, 80, 85},  {12070, 120, 0, 100, 86, 86}, {12080, 121, 0, 120, 87, 87},
+    {12080, 110, 0, 100, 86, 87}, {12090, 110, 0, 103, 88, 88}, {13000, 110, 0, 110, 90, 90},
+    {14020, 150, 0, 121, 88, 90}, {13000, 90, 80, 80, 80, 90},  {13000, 80, 90, 80, 80, 90},
+};
+
+START_TEST(takes_the_highest_target_that_the_gpu_and_the_driver_allow)
+{
+    shim_controls *shim = load_shim();
+    char config[64] = "";
+
+    shim->driver_version = choices[_i].driver;
+    shim->sms[0] = choices[_i].device_sm;
+    if (choices[_i].cap)
+        snprintf(config, sizeof config, "[device]\nmax_target = sm_%u\n", choices[_i].cap);
+    start_toy(config, NULL);
+    const ptxrt_device_info *info = ptxrt_device_describe(test_device);
+    ck_assert_uint_eq(info->target->sm, choices[_i].sm);
+    ck_assert_uint_eq(info->target->ptx_version, choices[_i].ptx_version);
+    ck_assert_uint_eq(info->target->driver_ptx_version, choices[_i].driver_ptx_version);
+    ck_assert_uint_eq(info->target->device_sm, choices[_i].device_sm);
+    ck_assert_uint_eq(info->limits->blocks_per_cluster, choices[_i].sm >= 90 ? 8 : 1);
+    EXPECT_OK(TOY_RUN(test_device, "reverse"));
+}
+END_TEST
+
+START_TEST(dependent_launch_needs_a_driver_that_can_capture_it)
+{
+    load_shim()->driver_version = _i ? 12030 : 12020;
+    start_toy(NULL, "cuda:0");
+    uint32_t features = ptxrt_device_describe(test_device)->target->features;
+    ck_assert_int_eq((features & PTXRT_FEATURE_DEPENDENT_LAUNCH) != 0, _i);
+}
+END_TEST
+
+static const struct {
+    CUresult init;
+    int driver;
+    const char *name;
+    ptxrt_status status;
+    const char *outcome; /* the device's name, or the message */
+} openings[] = {
+    {0, 13000, "auto", PTXRT_OK, "cuda:0"},
+    {0, 13000, "CUDA:1", PTXRT_OK, "cuda:1"},
+    {0, 13000, "emulator", PTXRT_OK, "emulator:sm_90"},
+    {0, 13000, "cuda:2", PTXRT_NOT_FOUND, "cannot open cuda:2: ...sees 2 GPUs"},
+    {0, 13000, "cuda:-1", PTXRT_INVALID, "'cuda:-1' is not a device"},
+    {0, 13000, "", PTXRT_INVALID, "not a device"},
+    {0, 13000, "emulator:sm_60", PTXRT_INVALID, "too old"},
+    {0, 13000, "target:sm_85", PTXRT_NOT_FOUND, "unknown target sm_85...sm_70, sm_75"},
+    {0, 11080, "auto", PTXRT_DRIVER_ERROR, "CUDA 11.8...needs 12.0"},
+    {CUDA_ERROR_STUB_LIBRARY, 13000, "cuda:0", PTXRT_NO_DRIVER, "no NVIDIA driver...stub"},
+    {CUDA_ERROR_STUB_LIBRARY, 13000, NULL, PTXRT_NO_DRIVER, "no NVIDIA driver"},
+    {CUDA_ERROR_STUB_LIBRARY, 13000, "auto", PTXRT_OK, "emulator:sm_90"},
+    {CUDA_ERROR_NO_DEVICE, 13000, "auto", PTXRT_NOT_FOUND, "sees 0 GPUs"},
+    {CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 13000, "auto", PTXRT_DRIVER_ERROR, "cuInit...803...reboot"},
+};
+
+START_TEST(falls_back_to_the_emulator_only_when_asked_and_with_no_driver)
+{
+    shim_controls *shim = load_shim();
+
+    shim->init_result = openings[_i].init;
+    shim->driver_version = openings[_i].driver;
+    EXPECT_OK(open_toy(NULL, &test_runtime));
+    ck_assert_int_eq(shim->successes[SHIM_cuInit], 0);
+    EXPECT_FAILURE(ptxrt_device_open(test_runtime, openings[_i].name, &test_device),
+                   openings[_i].status, openings[_i].outcome);
+    if (test_device)
+        ck_assert_str_eq(ptxrt_device_describe(test_device)->name, openings[_i].outcome);
+    ck_assert_int_eq(strstr(logged(), "takes the emulator") != NULL,
+                     test_device && openings[_i].init != CUDA_SUCCESS);
+}
+END_TEST
+
+START_TEST(a_bare_target_plans_but_cannot_run)
+{
+    DLTensor x = {.dtype = ptxrt_dtype_to_dlpack(PTXRT_F32)};
+    ptxrt_arg arg = ptxrt_tensor("x", &x);
+    ptxrt_report *report;
+    uint64_t bytes;
+
+    start_toy("[device]\ndefault = target:sm_120\nmax_target = sm_80\n", NULL);
+    EXPECT_OK(ptxrt_scratch_bytes(test_device, "reverse", &arg, 1, &bytes));
+    ck_assert_uint_eq(bytes, 260);
+    EXPECT_OK(ptxrt_explain(test_device, "reverse", &arg, 1, &report));
+    EXPECT_TEXT(report->launches[1]->ptx, ".version 8.7\n.target sm_120\n");
+    ptxrt_report_free(report);
+    EXPECT_FAILURE(ptxrt_compile(test_device, "reverse", &arg, 1), PTXRT_UNSUPPORTED, "only plans");
+    EXPECT_FAILURE(TOY_RUN(test_device, "scale"), PTXRT_UNSUPPORTED, "only plans");
+}
+END_TEST
+
+START_TEST(a_gpu_takes_managed_and_pinned_memory_but_not_the_host_s)
+{
+    load_shim();
+    start_toy(NULL, "cuda:1");
+    toy_call call = {.device = test_device, .kernel = "scale"};
+    EXPECT_OK(toy_allocate(&call));
+    EXPECT_OK(toy_upload(&call, 0));
+    call.x.device = (DLDevice){kDLCUDAManaged, 0};
+    call.y.device = (DLDevice){kDLCUDAHost, 0};
+    EXPECT_OK(toy_launch(&call));
+    call.y.device = (DLDevice){kDLCPU, 0};
+    EXPECT_FAILURE(toy_launch(&call), PTXRT_INVALID, "'y' is in host memory...cuda:1");
+    EXPECT_OK(toy_release(&call));
+}
+END_TEST
+
+START_TEST(with_no_pools_it_asks_for_the_caller_s_scratch)
+{
+    load_shim()->lacks_pools = true;
+    start_toy(NULL, "cuda:0");
+    toy_call call = {.device = test_device, .kernel = "reverse"};
+    EXPECT_FAILURE(toy_run(call), PTXRT_UNSUPPORTED, "416 bytes of scratch...pass your own");
+    call.options.scratch_bytes = TOY_SCRATCH_BYTES;
+    EXPECT_OK(ptxrt_alloc(test_device, TOY_SCRATCH_BYTES, &call.options.scratch));
+    EXPECT_OK(toy_run(call));
+    EXPECT_OK(ptxrt_free(test_device, call.options.scratch));
+}
+END_TEST
+
+static const struct {
+    shim_function function;
+    CUresult result;
+    const char *message;
+} troubles[] = {
+    {SHIM_cuLinkCreate_v2, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, "libnvidia-ptxjitcompiler"},
+    {SHIM_cuLinkAddData_v2, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "too new for this driver"},
+    {SHIM_cuLinkAddData_v2, CUDA_ERROR_JIT_COMPILATION_DISABLED, "CUDA_DISABLE_PTX_JIT"},
+    {SHIM_cuLaunchKernelEx, CUDA_ERROR_ILLEGAL_ADDRESS, "toy.so...an earlier kernel"},
+};
+static int trouble;
+
+static CUresult make_trouble(shim_function function, const char *name)
+{
+    (void)name;
+    return function == troubles[trouble].function ? troubles[trouble].result : CUDA_SUCCESS;
+}
+
+START_TEST(explains_the_driver_s_errors)
+{
+    trouble = _i;
+    load_shim()->meddle = make_trouble;
+    start_toy(NULL, "cuda:0");
+    EXPECT_FAILURE(TOY_RUN(test_device, "scale"), PTXRT_DRIVER_ERROR, troubles[_i].message);
+}
+END_TEST
+
+START_TEST(compiling_ahead_launches_nothing)
+{
+    DLTensor x = {.dtype = ptxrt_dtype_to_dlpack(PTXRT_F32)};
+    ptxrt_arg arg = ptxrt_tensor("x", &x);
+    shim_controls *shim = load_shim();
+
+    start_toy("[cache]\nenabled = no\n", "cuda:0");
+    EXPECT_OK(ptxrt_compile(test_device, "reverse", &arg, 1));
+    ck_assert_int_eq(shim->successes[SHIM_cuLaunchKernelEx], 0);
+    EXPECT_OK(TOY_RUN(test_device, "reverse", .options.flags = PTXRT_RUN_NEVER_COMPILE));
+    ck_assert_int_eq(shim->successes[SHIM_cuModuleLoadData], 1);
+}
+END_TEST
+
+START_TEST(the_emulator_counts_each_operand_and_runs_chosen_blocks)
+{
+    enum { BYTES = 4 * TOY_COUNT };
+    float data[TOY_COUNT] = {1};
+    int64_t shape[] = {TOY_COUNT};
+    DLTensor x = {data, {kDLCPU, 0}, 1, ptxrt_dtype_to_dlpack(PTXRT_F32), shape, NULL, 0};
+    ptxrt_arg args[] = {ptxrt_tensor("x", &x), ptxrt_tensor("y", &x), ptxrt_int("variant", 2)};
+    ptxrt_emulator_options last_block = {sizeof last_block, 0, -1, 1};
+    ptxrt_emulator_counts counts = {.size = sizeof counts};
+
+    start_toy(NULL, "emulator");
+    EXPECT_OK(ptxrt_emulate(test_device, "reverse", args, 3, NULL, &counts));
+    ck_assert(data[0] == 2 && data[TOY_COUNT - 1] == 3 && counts.launches == 2);
+    ck_assert(counts.operands[0].read_bytes == BYTES && counts.operands[0].written_bytes == 0);
+    ck_assert(counts.operands[1].read_bytes == 0 && counts.operands[1].written_bytes == BYTES);
+    ck_assert(counts.scratch.read_bytes == BYTES && counts.total.written_bytes == 2 * BYTES);
+
+    EXPECT_OK(ptxrt_emulate(test_device, "reverse", args, 3, &last_block, &counts));
+    ck_assert(data[31] == 2 && data[32] == 0 && counts.operands[1].written_bytes == 4 * 8);
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite = suite_create("device");
+    TCase *tests = add_sandboxed_case(suite, "drivers");
+
+    tcase_add_loop_test(tests, takes_the_highest_target_that_the_gpu_and_the_driver_allow, 0,
+                        COUNT_OF(choices));
+    tcase_add_loop_test(tests, dependent_launch_needs_a_driver_that_can_capture_it, 0, 2);
+    tcase_add_loop_test(tests, falls_back_to_the_emulator_only_when_asked_and_with_no_driver, 0,
+                        COUNT_OF(openings));
+    tcase_add_test(tests, a_bare_target_plans_but_cannot_run);
+    tcase_add_test(tests, a_gpu_takes_managed_and_pinned_memory_but_not_the_host_s);
+    tcase_add_test(tests, with_no_pools_it_asks_for_the_caller_s_scratch);
+    tcase_add_loop_test(tests, explains_the_driver_s_errors, 0, COUNT_OF(troubles));
+    tcase_add_test(tests, compiling_ahead_launches_nothing);
+    tcase_add_test(tests, the_emulator_counts_each_operand_and_runs_chosen_blocks);
+    return run_suite(suite);
+}
