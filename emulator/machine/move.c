@@ -112,25 +112,34 @@ ORDERING(order_f64, double, as_f64(bits))
 ORDERING(order_floats, double, float_value(flushes ? flush_subnormal(bits, type) : bits, type))
 // clang-format on
 
-static lane_mask compare(warp *w, const instruction *in, const operand *pair, value_type type)
+static lane_mask compare(const instruction *in, const uint64_t *a, const uint64_t *b,
+                         value_type type)
 {
-    row spare[2];
     uint8_t outcomes[LANES];
     bool flushes = in->flags & FTZ;
 
-    (!is_float(type)           ? (type_bits(type) == 64 ? order_wide : order_narrow)
-     : type == F32 && !flushes ? order_f32
-     : type == F64             ? order_f64
-                               : order_floats)(outcomes, read_row(w, &pair[0], spare[0]),
-                                   read_row(w, &pair[1], spare[1]), type, flushes);
+    if (!is_float(type))
+        (type_bits(type) == 64 ? order_wide : order_narrow)(outcomes, a, b, type, false);
+    else if (flushes || type_bits(type) == 16)
+        order_floats(outcomes, a, b, type, flushes);
+    else
+        (type == F32 ? order_f32 : order_f64)(outcomes, a, b, type, false);
     return lanes_with(outcomes, in->variant);
+}
+
+static lane_mask compare_operands(const warp *w, const instruction *in)
+{
+    row spare[2];
+
+    return compare(in, read_row(w, &in->operands[2], spare[0]),
+                   read_row(w, &in->operands[3], spare[1]), in->type);
 }
 
 /* setp p|q, a, b, c gives the comparison and its opposite, each combined with c. */
 #define COMPARISON(name, combined)                                                                 \
     static void name(warp *w, const instruction *in, lane_mask lanes)                              \
     {                                                                                              \
-        lane_mask holds = compare(w, in, &in->operands[2], in->type);                              \
+        lane_mask holds = compare_operands(w, in);                                                 \
         lane_mask c = in->operand_count > 4 ? read_mask(w, &in->operands[4]) : ALL_LANES;          \
         write_mask(w, &in->operands[0], holds combined c, lanes);                                  \
         write_mask(w, &in->operands[1], ~holds combined c, lanes);                                 \
@@ -156,13 +165,25 @@ LOGIC(run_or, a | b)
 LOGIC(run_xor, a ^ b)
 // clang-format on
 
-static void run_set(warp *w, const instruction *in, lane_mask lanes)
+/* Truth is 1.0 or all ones. A pair of halves gets an answer for each. */
+static void set_if(uint64_t *restrict out, const uint64_t *const *sources, const instruction *in)
 {
-    lane_mask holds = compare(w, in, &in->operands[1], in->source_type);
-    uint64_t truth = in->type == F32 ? f32_bits(1) : UINT32_MAX;
+    value_type type = element_type(in->source_type);
+    unsigned width = type_bits(type);
+    uint64_t truth = is_float(in->type)        ? round_float(1, element_type(in->type), RN)
+                     : type == in->source_type ? UINT32_MAX
+                                               : low_bits(width);
+    row parts[2];
 
-    for (EACH_LANE(lane, lanes))
-        w->registers[in->operands->index][lane] = holds & LANE(lane) ? truth : 0;
+    memset(out, 0, sizeof(row));
+    for (unsigned shift = 0; shift < type_bits(in->source_type); shift += width) {
+        for (int lane = 0; lane < LANES; lane++) {
+            parts[0][lane] = sources[0][lane] >> shift;
+            parts[1][lane] = sources[1][lane] >> shift;
+        }
+        for (EACH_LANE(lane, compare(in, parts[0], parts[1], type)))
+            out[lane] |= truth << shift;
+    }
 }
 
 enum { IS_NAN = 1, IS_INFINITE = 2, IS_SUBNORMAL = 4, IS_NORMAL = 8 /* or zero */ };
@@ -190,7 +211,7 @@ static const char *check_comparison(instruction *in, unsigned *sm)
 {
     value_type type = in->source_type == NO_TYPE ? in->type : in->source_type;
 
-    if (type == BF16)
+    if (element_type(type) == BF16)
         *sm = 90;
     if (!is_float(type) && (in->variant & UNORDERED || (in->flags & FTZ)))
         return "is for floating-point types";
@@ -203,6 +224,8 @@ enum { COMPARED_TYPES = PLAIN_TYPES | ONLY(F16) | ONLY(BF16) };
 
 #define COMPARING(function)                                                                        \
     .run = (function), .allows = FTZ, .needs = COMPARES, .prepare = check_comparison
+#define SET(to, from)                                                                              \
+    "set", to, "doo", COMPARING(run_lanewise), .compute = set_if, .source_types = (from)
 #define TESTING(kinds) FLOAT_TYPES, "qs", .run = run_test, .variant = (kinds)
 
 const opcode move_opcodes[] = {
@@ -212,8 +235,11 @@ const opcode move_opcodes[] = {
     {"setp.and", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_and)},
     {"setp.or", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_or)},
     {"setp.xor", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_xor)},
-    {"set", ONLY(U32) | ONLY(S32) | ONLY(F32), "doo", COMPARING(run_set),
-     .source_types = PLAIN_TYPES},
+    {SET(ONLY(U32) | ONLY(S32) | ONLY(F32), COMPARED_TYPES)},
+    {SET(ONLY(F16), ONLY(F16))},
+    {SET(ONLY(BF16), ONLY(BF16))},
+    {SET(ONLY(U32) | ONLY(S32) | ONLY(F16X2), ONLY(F16X2))},
+    {SET(ONLY(U32) | ONLY(S32) | ONLY(BF16X2), ONLY(BF16X2))},
     {"mov", ONLY(PRED), "qp", .run = run_copy},
     {"not", ONLY(PRED), "qp", .run = run_not},
     {"and", ONLY(PRED), "qpp", .run = run_and},

@@ -92,6 +92,29 @@ symbol *parse_variable(parser *p, state_space space, bool is_extern)
     return added;
 }
 
+/* nvcc writes functions and variables that no entry uses, so only a use of one is refused. */
+bool skip_unsupported_declaration(parser *p)
+{
+    bool is_function = accept_token(p, ".func");
+
+    if (!is_function) {
+        if (!accept_token(p, ".global") && !accept_token(p, ".const"))
+            return false;
+        while (*p->next.text == '.' || p->next.kind == NUMBER)
+            take(p);
+        declare(p, expect_name(p), A_VARIABLE)->space = GLOBAL;
+    }
+    for (int depth = 0;;) {
+        if (p->next.kind == END)
+            reject_unexpected(p, "the end of the declaration");
+
+        token skipped = take(p);
+        depth += spells(skipped, "{") - spells(skipped, "}");
+        if (!depth && (spells(skipped, ";") || (is_function && spells(skipped, "}"))))
+            return true;
+    }
+}
+
 /* A variable takes room in an entry only once the entry uses it. */
 uint32_t address_of(parser *p, symbol *named)
 {

@@ -92,6 +92,8 @@ static const char *end_of_word(const char *start)
     bool is_decimal = is_digit(*start) && (is_digit(start[1]) || strchr(".eE", start[1]));
 
     for (;;) {
+        if (*start == '.' && *at == '.' && at > start)
+            return at;
         if (at[0] == ':' && at[1] == ':')
             at += 2;
         else if (is_word_character(*at) ||

@@ -192,6 +192,9 @@ static symbol *expect_variable(parser *p, token name)
             reject(p, "the special register '%.*s' is " OUTSIDE_SUBSET, SPELLING(name));
     if (!named)
         reject(p, "there is no register or variable '%.*s'", SPELLING(name));
+    if (named->space == GLOBAL)
+        reject(p, "'%.*s' is a .global or .const variable, which is " OUTSIDE_SUBSET,
+               SPELLING(name));
     return named;
 }
 

@@ -299,7 +299,7 @@ static void parse_module(parser *p)
             expect(p, ";");
         } else if (accept_token(p, ".entry")) {
             parse_entry(p);
-        } else if (!skip_annotation(p)) {
+        } else if (!skip_annotation(p) && !skip_unsupported_declaration(p)) {
             reject_directive(p);
         }
     }

@@ -9,7 +9,7 @@
 
 typedef enum token_kind { END, WORD, NUMBER, STRING, PUNCTUATION } token_kind;
 
-/* A word keeps its dots: "ld.global.f32", ".reg" and "%tid.x" are one each. */
+/* A word keeps its dots: "ld.global.f32" and "%tid.x" are one each. But ".reg.b16" is two. */
 typedef struct token {
     token_kind kind;
     const char *text;
@@ -103,6 +103,7 @@ void forget_symbols(parser *p);
 /* declarations.c */
 void parse_registers(parser *p);
 symbol *parse_variable(parser *p, state_space space, bool is_extern);
+bool skip_unsupported_declaration(parser *p);
 uint32_t address_of(parser *p, symbol *named);
 
 /* decode.c */

@@ -93,7 +93,12 @@ static const struct {
     {".version 8.6 .target sm_100", CUDA_ERROR_INVALID_PTX, "does not run on this sm_90"},
     {".version 7.0 .target sm_90", CUDA_ERROR_INVALID_PTX, "needs PTX version 7.8"},
     {".version 8.0 .target sm_91", CUDA_ERROR_INVALID_PTX, "unknown target"},
-    {HEADER ".func f() { ret; }", CUDA_ERROR_INVALID_PTX, "line 4: unknown directive '.func'"},
+    {HEADER ".alias a, b;", CUDA_ERROR_INVALID_PTX, "line 4: unknown directive '.alias'"},
+    {HEADER ".func f() { ret;", CUDA_ERROR_INVALID_PTX, "the text ends"},
+    {HEADER ".func f() { { ret; } }\n.entry k() { call f; }", CUDA_ERROR_INVALID_PTX,
+     "line 5: unknown instruction 'call', or one outside the emulator's subset"},
+    {HEADER ".const .align 4 .b8 c[2] = {1, 2};\n.entry k() { .reg .b64 a; mov.u64 a, c; }",
+     CUDA_ERROR_INVALID_PTX, "line 5: 'c' is a .global or .const variable"},
     {HEADER ".entry k() { ret;", CUDA_ERROR_INVALID_PTX, "expected '}'"},
     {HEADER ".entry k(.param .b8 a[4096], .param .b8 b) {}", CUDA_ERROR_INVALID_PTX, "4096 bytes"},
     {HEADER ".entry other() {}", CUDA_ERROR_NOT_FOUND, "no entry 'k'"},
@@ -117,7 +122,7 @@ START_TEST(annotations_and_line_ends_change_nothing)
         load_entry("/* a\r\n comment */ .version 8.0\r\n.target sm_90a, debug\r\n"
                    ".address_size 64\r\n.file 1 \"a//b.cu\"\r\n"
                    ".weak .entry k(.param .u64 x, .param .u64 .ptr .global .align 4 y)\r\n"
-                   ".reqntid 1 .maxnreg 32 {\r\n.reg .u64 a;\r\n.loc 1 2 3\r\n"
+                   ".reqntid 1 .maxnreg 32 {\r\n.reg.u64 a;\r\n.loc 1 2 3\r\n"
                    ".pragma \"nounroll\";\r\n\tld.param.u64\ta,[y];st.u32 [a],5;// end\r\n}\r\n"
                    ".section .debug_str { $L: .b8 0 }",
                    "k", &function));
