@@ -15,8 +15,7 @@ bool command_bench(invocation *self)
 
     bool ok = call_load(self->request) && (emulated ? bench_count : bench_time)(self, plan, answer);
     if (ok && !self->json)
-        printf("%s on %s (%s)\n", self->request->kernel, json_text_at(answer, "device"),
-               json_text_at(answer, "model"));
+        printf("%s on %s\n", self->request->kernel, name_device(self).text);
     if (ok)
         print_answer(self, answer, emulated ? bench_print_counts : bench_print_times);
     else

@@ -1,6 +1,7 @@
 /* ptxrt cache list and ptxrt cache clear */
 #include "command.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void add_entry(void *rows, const ptxrt_cache_entry *entry)
@@ -32,6 +33,30 @@ static void print_entries(const json_t *answer)
            json_integer_at(answer, "bytes"));
 }
 
+static int compare_entries(const void *a, const void *b)
+{
+    static const char *const keys[] = {"place", "variant", "path"};
+    int order = 0;
+
+    for (size_t i = 0; !order && i < LENGTH_OF(keys); i++)
+        order = strverscmp(json_text_at(*(json_t *const *)a, keys[i]),
+                           json_text_at(*(json_t *const *)b, keys[i]));
+    return order;
+}
+
+static void sort_entries(json_t *rows)
+{
+    size_t count = json_array_size(rows);
+    json_t **sorted = allocated(calloc(count + 1, sizeof(json_t *)));
+
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = json_incref(json_array_get(rows, i));
+    qsort(sorted, count, sizeof(json_t *), compare_entries);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(rows, i, sorted[i]);
+    free(sorted);
+}
+
 static bool list_entries(invocation *self)
 {
     json_t *rows = json_array(), *row;
@@ -42,6 +67,7 @@ static bool list_entries(invocation *self)
         json_decref(rows);
         return false;
     }
+    sort_entries(rows);
     json_array_foreach (rows, index, row)
         bytes += json_integer_at(row, "bytes");
     print_answer(self, json_pack("{s:o, s:I}", "entries", rows, "bytes", bytes), print_entries);

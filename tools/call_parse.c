@@ -88,7 +88,7 @@ static bool parse_word(call *request, const char *word)
     bool ok = has_room(request);
 
     if (!sign || sign == word)
-        return fail_usage("'%.200s' is not NAME=VALUE, with no spaces around the sign", word);
+        return fail_usage("'%.200s' is not NAME=VALUE, as in x=input.npy with no spaces", word);
     char *name = allocated(strndup(word, (size_t)(sign - word)));
     for (size_t i = 0; ok && i < request->arg_count; i++)
         if (strcmp(request->args[i].name, name) == 0)

@@ -25,6 +25,13 @@ void close_invocation(invocation *self);
 /* What the default device is called. */
 const char *default_device(const invocation *self);
 
+typedef struct device_title {
+    char text[320];
+} device_title;
+
+/* The open device's name, with its model if it is a GPU. */
+device_title name_device(const invocation *self);
+
 /* What the call would launch on the device. NULL on failure. */
 ptxrt_report *explain_call(const invocation *self);
 

@@ -92,7 +92,7 @@ static void print_plan(const invocation *self, const ptxrt_report *plan)
     const ptxrt_device_info *info = ptxrt_device_describe(self->device);
 
     printf("kernel        %s, from %s\n", plan->provider->spec->name, plan->provider->plugin->path);
-    printf("device        %s (%s)\n", info->name, info->model);
+    printf("device        %s\n", name_device(self).text);
     printf("target        sm_%u, PTX %u.%u\n", info->target->sm, info->target->ptx_version / 10,
            info->target->ptx_version % 10);
     for (size_t i = 0; i < self->request->operand_count; i++) {

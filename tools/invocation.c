@@ -79,6 +79,17 @@ void close_invocation(invocation *self)
     ptxrt_close(self->runtime);
 }
 
+device_title name_device(const invocation *self)
+{
+    const ptxrt_device_info *info = ptxrt_device_describe(self->device);
+    device_title title = {""};
+
+    append(title.text, sizeof title.text, "%s", info->name);
+    if (info->kind == PTXRT_DEVICE_CUDA)
+        append(title.text, sizeof title.text, " (%s)", info->model);
+    return title;
+}
+
 ptxrt_report *explain_call(const invocation *self)
 {
     const call *request = self->request;

@@ -134,8 +134,12 @@ static void print_attribute(const json_t *row)
         fputs(json_is_true(json_object_get(row, "required")) ? "; required" : "; optional", stdout);
     else if (json_is_string(value))
         printf("; default %s", json_string_value(value));
-    else if (fputs("; default ", stdout) >= 0)
-        json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(PLAIN_DIGITS));
+    else if (json_is_boolean(value))
+        printf("; default %s", json_is_true(value) ? "true" : "false");
+    else if (json_is_integer(value))
+        printf("; default %lld", json_integer_value(value));
+    else
+        printf("; default %.*g", PLAIN_DIGITS, json_real_value(value));
     printf("\n      %s\n", json_text_at(row, "summary"));
 }
 
@@ -145,8 +149,8 @@ static void print_schema(const json_t *kernel)
     size_t index;
 
     printf("%s: %s\n", json_text_at(kernel, "name"), json_text_at(kernel, "summary"));
-    printf("From the plugin %s; %s (%s).\n", json_text_at(kernel, "plugin"),
-           json_text_at(kernel, "state"), json_text_at(kernel, "reason"));
+    printf("From the plugin %s; %s.\n", json_text_at(kernel, "plugin"),
+           json_text_at(kernel, "reason"));
     if (json_integer_at(kernel, "least_sm"))
         printf("Needs sm_%lld or later.\n", json_integer_at(kernel, "least_sm"));
     json_array_foreach (json_object_get(kernel, "operands"), index, row) {

@@ -27,7 +27,8 @@ static bool take_option(int code, const char *word, options *parsed)
     if (code == '?' && optopt >= FIRST_CODE)
         return fail_usage("--%s takes no value", known[optopt - FIRST_CODE].name);
     if (code == '?')
-        return fail_usage("unknown option '%s'", word);
+        return fail_usage("unknown option '%s'; operands and attributes are typed NAME=VALUE",
+                          word);
     if (code == ':')
         return fail_usage("%s needs a value", word);
 

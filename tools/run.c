@@ -63,8 +63,6 @@ static void print_outputs_as_json(const invocation *self)
 
 static void print_outputs(const invocation *self, FILE *stream)
 {
-    const ptxrt_device_info *info = ptxrt_device_describe(self->device);
-
     for (size_t i = 0; i < self->request->operand_count; i++) {
         const operand *item = &self->request->operands[i];
         if (item->printed) {
@@ -75,7 +73,7 @@ static void print_outputs(const invocation *self, FILE *stream)
                     item->path);
         }
     }
-    fprintf(stream, "%s ran on %s (%s)\n", self->request->kernel, info->name, info->model);
+    fprintf(stream, "%s ran on %s\n", self->request->kernel, name_device(self).text);
 }
 
 static size_t count_saved_to_stdout(const call *request)

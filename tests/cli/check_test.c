@@ -18,10 +18,12 @@
 
 static const script sound_plugins[] = {
     BUILT_IN("softmax"),
+    BUILT_IN("causal_softmax"),
     {CHECK_FILE("tests/bad_plugins/.libs/sound"), 0, "no findings"},
     /* PTX that ptxas takes and the emulator does not know. */
     {CHECK_FILE("tests/bad_plugins/.libs/bad_ptx"), 0, "examples   skipped~frobnicate~no findings"},
     {WITH_FAULT("needs_alignment"), 0, "examples   passed: 11 runs~no findings"},
+    {WITH_FAULT("updates"), 0, "refusals   passed~no findings"},
     {WITH_FAULT("needs_sm_100"), 0, "examples   passed~refusals   passed~no findings"},
     {"pose_as_gpu; " WITH_FAULT("none"), 0, "ptxas      passed~gpu        passed: 7 runs"},
     {WITH_FAULT("prints") " --json 2>log", 0,

@@ -46,6 +46,7 @@ static const script forms[] = {
      "ptxrt run copy x=/dev/stdin",
      0, "y = i32:2x1"},
     {"f32 '(70000,)' 280000 | ptxrt run copy x=- y=out.npy && wc -c <out.npy", 0, "280128"},
+    {"ptxrt run softmax x=f32:4=0 lengths=\"$NPY/lengths.npy\"", 0, "[0.5, 0.5,   0,   0]"},
     /* Planning reads the header alone. */
     {"f32 '(100000, 1000000)' >in.npy; ptxrt explain softmax x=in.npy", 0, "f32:100000x1000000"},
 };
@@ -82,6 +83,8 @@ static const script bad_inputs[] = {
     REFUSES_PIPED("f32 '(4,)' 15", "truncated"),
     REFUSES_PIPED("f32 '(4,)' 17", "trailing data"),
     REFUSES_PIPED("f32 '(100000000, 100000000)'", "too large"),
+    {"ptxrt run softmax x=f32:4=0 lengths=\"$NPY/lengths_huge.npy\" y=out.npy", 1,
+     "2147483648, which i32 cannot hold"},
     {"ptxrt run softmax x=\"$NPY/i64.npy\" y=out.npy", 1, "its dtype is i64~--dtype converts it"},
     {"ptxrt run copy x=\"$NPY/f32.npy\" --dtype i32 y=out.npy", 1, "-1.75, which i32 cannot hold"},
 };
@@ -109,6 +112,12 @@ static const script saving[] = {
     {"ptxrt run copy x=f32:2 >/dev/full", 1, "cannot write to standard output"},
     {"echo kept >a.npy; (ulimit -f 20; ptxrt run copy x=f32:9000 y=a.npy); echo $?; cat a.npy", 0,
      "1\nkept~y=a.npy: File too large"},
+    {"ptxrt run copy x=f32:2x3x4 y=a.npy; SAMPLE_FAULT=updates ptxrt run copy x=\"$NPY/f32.npy\" "
+     "y=a.npy && cmp a.npy \"$NPY/f32.npy\"",
+     0, ""},
+    {"ptxrt run softmax x=f32:2 y=out.npy lse=./out.npy", 2, "would both be saved"},
+    {"ptxrt run softmax x=f32:2 y=out.npy lse=/dev/full", 1, "lse=/dev/full: No space left"},
+    {"(ulimit -f 20; ptxrt run softmax x=f32:1x9000 lse=out.npy y=big.npy)", 1, "File too large"},
     {"SAMPLE_FAULT=overrun ptxrt run copy x=f32:3 y=out.npy", 1, "line"},
 };
 

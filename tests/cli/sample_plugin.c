@@ -1,5 +1,5 @@
 /* A plugin whose one kernel copies a tensor of any dtype, a byte a thread, through shared memory.
- * The variable SAMPLE_FAULT gives it one fault for `ptxrt check` to find. */
+ * The variable SAMPLE_FAULT gives it one fault or quirk, for `ptxrt check` to judge. */
 #include <ptxrt/plugin.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -22,41 +22,40 @@ static const ptxrt_operand_spec operands[] = {
     {"x", "The source.", ANY_DTYPE, PTXRT_OPERAND_IN | PTXRT_OPERAND_KERNEL_DTYPE, 0},
     {"y", "The copy.", ANY_DTYPE, PTXRT_OPERAND_OUT | PTXRT_OPERAND_KERNEL_DTYPE, 1u << X},
 };
+static const ptxrt_operand_spec updating_operands[] = {
+    {"x", "The source.", ANY_DTYPE, PTXRT_OPERAND_IN, 0},
+    {"y", "Is overwritten.", ANY_DTYPE, PTXRT_OPERAND_IN | PTXRT_OPERAND_OUT, 0},
+};
 static const char *const examples[] = {"x=f32:3x50", "x=u8:7", NULL};
+static const char *const updating_examples[] = {"x=f32:3x50 y=f32:3x50", NULL};
 static const char *const bad_examples[] = {"z=f32:3", NULL};
-
-#define SAMPLE(fault, summary, calls, least_sm)                                                    \
-    {                                                                                              \
-        fault,                                                                                     \
-        {                                                                                          \
-            sizeof(ptxrt_description), 0, "sample", "1.0",                                         \
-                &(const ptxrt_kernel_spec){"copy", summary,  PTXRT_ARRAY(operands),                \
-                                           NULL,   0,        sizeof(ptxrt_attribute_spec),         \
-                                           calls,  least_sm, 0},                                   \
-                1, sizeof(ptxrt_kernel_spec)                                                       \
-        }                                                                                          \
-    }
 
 static const struct {
     const char *fault;
-    ptxrt_description description;
-} descriptions[] = {
-    SAMPLE("", "Copies a tensor.", examples, 0),
-    SAMPLE("no_examples", "Copies a tensor.", NULL, 0),
-    SAMPLE("bad_example", "Copies a tensor.", bad_examples, 0),
-    SAMPLE("latin1_summary", "Copi\xe9.", examples, 0),
-    SAMPLE("needs_sm_100", "Copies a tensor.", examples, 100),
-    SAMPLE("runs_nowhere", "Copies a tensor.", examples, 990),
+    ptxrt_kernel_spec kernel;
+} schemas[] = {
+    {"", {"copy", "Copies a tensor.", PTXRT_ARRAY(operands), .examples = examples}},
+    {"updates", {"copy", "Copies.", PTXRT_ARRAY(updating_operands), .examples = updating_examples}},
+    {"no_examples", {"copy", "Copies.", PTXRT_ARRAY(operands), .examples = NULL}},
+    {"bad_example", {"copy", "Copies.", PTXRT_ARRAY(operands), .examples = bad_examples}},
+    {"latin1_summary", {"copy", "Copi\xe9.", PTXRT_ARRAY(operands), .examples = examples}},
+    {"needs_sm_100",
+     {"copy", "Copies.", PTXRT_ARRAY(operands), .examples = examples, .least_sm = 100}},
+    {"runs_nowhere",
+     {"copy", "Copies.", PTXRT_ARRAY(operands), .examples = examples, .least_sm = 990}},
 };
 
 static const ptxrt_description *describe(void)
 {
+    static ptxrt_description description = {
+        sizeof description, 0, "sample", "1.0", &schemas[0].kernel, 1, sizeof(ptxrt_kernel_spec)};
+
     if (has("crash_in_describe"))
         abort();
-    for (size_t i = 0; i < sizeof descriptions / sizeof descriptions[0]; i++)
-        if (has(descriptions[i].fault))
-            return &descriptions[i].description;
-    return &descriptions[0].description;
+    for (size_t i = 0; i < sizeof schemas / sizeof schemas[0]; i++)
+        if (has(schemas[i].fault))
+            description.kernels = &schemas[i].kernel;
+    return &description;
 }
 
 static ptxrt_status refuse(ptxrt_host *host, const char *reason)
