@@ -131,6 +131,8 @@ bool command_cache_warm(invocation *self)
         return false;
     if (!path)
         warm_examples(self, &done);
+    if (path && !done.calls && !done.mistakes)
+        tell("warning: %s holds no calls", path);
     if (done.mistakes)
         return fail("%lld mistake%s; %lld call%s compiled", done.mistakes, plural(done.mistakes),
                     done.calls, plural(done.calls));

@@ -2,6 +2,7 @@
 
 #include "failure.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -35,6 +36,9 @@ static bool parse_line(calls_file *file, options *typed)
     /* On any line, since files get joined with cat. */
     if (strncmp(start, byte_order_mark, strlen(byte_order_mark)) == 0)
         start += strlen(byte_order_mark);
+    for (const char *at = start; *at; at++)
+        if (iscntrl((unsigned char)*at) && *at != '\t')
+            return fail("the line holds the control character 0x%02x", *at);
     if (!words_split(start, words) || !options_parse(words->count, words->at, typed))
         return false;
 

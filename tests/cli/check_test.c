@@ -19,6 +19,8 @@
 static const script sound_plugins[] = {
     BUILT_IN("softmax"),
     BUILT_IN("causal_softmax"),
+    BUILT_IN("bias_add"),
+    BUILT_IN("reduction"),
     {CHECK_FILE("tests/bad_plugins/.libs/sound"), 0, "no findings"},
     /* PTX that ptxas takes and the emulator does not know. */
     {CHECK_FILE("tests/bad_plugins/.libs/bad_ptx"), 0, "examples   skipped~frobnicate~no findings"},
