@@ -47,9 +47,8 @@ bool element_fits(uint32_t dtype, long double value)
     if (dtype_is_float(dtype))
         return true;
     bool is_signed = dtype <= PTXRT_I64;
-    uint64_t most = UINT64_MAX >> (64 - 8 * ptxrt_dtype_bytes(dtype) + is_signed);
-    long double least = is_signed ? -(long double)most - 1 : 0;
-    return value >= least && value <= (long double)most && value == floorl(value);
+    long double past_most = ldexpl(1, 8 * (int)ptxrt_dtype_bytes(dtype) - is_signed);
+    return value >= (is_signed ? -past_most : 0) && value < past_most && value == floorl(value);
 }
 
 static double half_to_double(const half_format *format, uint16_t bits)

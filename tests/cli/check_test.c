@@ -22,8 +22,7 @@ static const script sound_plugins[] = {
     BUILT_IN("bias_add"),
     BUILT_IN("reduction"),
     {CHECK_FILE("tests/bad_plugins/.libs/sound"), 0, "no findings"},
-    /* PTX that ptxas takes and the emulator does not know. */
-    {CHECK_FILE("tests/bad_plugins/.libs/bad_ptx"), 0, "examples   skipped~frobnicate~no findings"},
+    {WITH_FAULT("beyond_subset"), 0, "examples   skipped~pmevent~no findings"},
     {WITH_FAULT("needs_alignment"), 0, "examples   passed: 11 runs~no findings"},
     {WITH_FAULT("updates"), 0, "refusals   passed~no findings"},
     {WITH_FAULT("needs_sm_100"), 0, "examples   passed~refusals   passed~no findings"},
@@ -43,9 +42,9 @@ static const script faulty_plugins[] = {
     BAD_PLUGIN("unshaped_output", "load       FAILED~did not shape"),
     BAD_PLUGIN("absurd_launch", "examples   FAILED"),
     BAD_PLUGIN("missing_entry", "examples   FAILED~entry"),
-    {"fake_ptxas 'exit 1'; cat \"$BUILD/tests/bad_plugins/.libs/bad_ptx.so\" >p.so; ptxrt check "
-     "p.so",
-     1, "examples   FAILED~frobnicate~remedy:~ptxas      FAILED"},
+    BAD_PLUGIN("bad_ptx", "examples   FAILED~frobnicate"),
+    {"fake_ptxas 'exit 1'; SAMPLE_FAULT=beyond_subset ptxrt check \"$SAMPLE\"", 1,
+     "examples   FAILED~pmevent~ptxas      FAILED"},
     BAD_PLUGIN("race", "examples   FAILED~race"),
     BAD_PLUGIN("overrun", "examples   FAILED~line"),
     BAD_PLUGIN("unwritten_output", "examples   FAILED~unwritten output"),

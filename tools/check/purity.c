@@ -8,7 +8,6 @@
 enum { MAX_QUESTIONS = 512, THREADS = 4, PLANS_PER_THREAD = 4 };
 
 #define PART_BIT(part) (1u << (part))
-#define ALL_PARTS (PART_BIT(PART_COUNT) - 1)
 
 typedef struct question {
     probe asked;
@@ -34,41 +33,46 @@ static const char *const part_names[PART_COUNT] = {
 };
 
 static const struct circumstance {
-    manner how;
-    unsigned parts;
-    bool after_another; /* plans another call between this one's plan and its PTX */
     const char *when, *remedy;
+    unsigned may_differ; /* PART_BIT */
+    manner how;
+    bool after_another; /* plans another call between this one's plan and its PTX */
 } circumstances[] = {
-    {{.wants_details = true},
-     ALL_PARTS,
-     false,
-     "when the call is repeated",
-     "Keep no state: no static or global variable, counter, clock or random number. Zero the key "
-     "and the arguments with memset(), padding included, before filling them."},
-    {{.wants_details = true},
-     ALL_PARTS,
-     true,
-     "after another call was planned",
-     "emit_ptx() may use only its key and the target, so put all that it needs in the key."},
-    {{.wants_details = true, .garbage = 0xa5},
-     ALL_PARTS & ~PART_BIT(PART_ARGUMENTS),
-     false,
-     "with the garbage in uninitialised memory",
-     "Initialise every variable, and zero the key with memset(), padding included. Read no field "
-     "of an absent operand or of an output yet to be shaped, and no shape past the rank."},
-    {{.wants_details = false},
-     ALL_PARTS & ~PART_BIT(PART_DETAILS),
-     false,
-     "with wants_details",
-     "Let wants_details decide only whether labels and least bytes are given."},
+    {
+        .when = "when the call is repeated",
+        .remedy =
+            "Keep no state: no static or global variable, counter, clock or random number. Zero "
+            "the key and the arguments with memset(), padding included, before filling them.",
+        .how = {.wants_details = true},
+    },
+    {
+        .when = "after another call was planned",
+        .remedy = "emit_ptx() may use only its key and the target, so put all it needs in the key.",
+        .how = {.wants_details = true},
+        .after_another = true,
+    },
+    {
+        .when = "with the garbage in uninitialised memory",
+        .remedy = "Initialise every variable, and zero the key with memset(), padding included. "
+                  "Read no field of an absent operand or of an output yet to be shaped, and no "
+                  "shape past the rank.",
+        .may_differ = PART_BIT(PART_ARGUMENTS),
+        .how = {.wants_details = true, .garbage = 0xa5},
+    },
+    {
+        .when = "with wants_details",
+        .remedy = "Let wants_details decide only whether labels and least bytes are given.",
+        .may_differ = PART_BIT(PART_DETAILS),
+    },
 };
 
-/* The first of `parts` in which the answers differ, or PART_COUNT. */
-static answer_part difference(const answers *a, const answers *b, unsigned parts)
+/* The first part in which the answers differ and may not, or PART_COUNT. */
+static answer_part difference(const answers *a, const answers *b, unsigned may_differ)
 {
     answer_part part = 0;
 
-    while (part < PART_COUNT && (!(parts & PART_BIT(part)) || a->digests[part] == b->digests[part]))
+    while (part < PART_COUNT &&
+           (may_differ & PART_BIT(part) || a->digests[part] == b->digests[part]))
         part++;
     return part;
 }
@@ -116,7 +120,7 @@ static bool ask_again(checker *self, const survey *all, const struct circumstanc
         probe_emit(&one->asked, change->how, &again);
         self->log->steps++;
 
-        answer_part part = difference(&one->first, &again, change->parts);
+        answer_part part = difference(&one->first, &again, change->may_differ);
         if (part != PART_COUNT)
             return check_finding(self, change->remedy, "impure: %s changes %s", part_names[part],
                                  change->when);
@@ -144,7 +148,7 @@ static void *ask_in_thread(void *argument)
         probe_plan(&one->asked, yielding, &again);
         if (emits)
             probe_emit(&one->asked, yielding, &again);
-        me->part = difference(&one->first, &again, ALL_PARTS & ~(emits ? 0 : PART_BIT(PART_PTX)));
+        me->part = difference(&one->first, &again, emits ? 0 : PART_BIT(PART_PTX));
         if (me->part != PART_COUNT)
             me->differed = one;
     }

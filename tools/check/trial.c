@@ -237,7 +237,8 @@ static verdict run_twice(const trial *run, results *got)
     if (outcome == TRIAL_PASSED)
         outcome = run_once(run, 1, &again);
     for (size_t i = 0; outcome == TRIAL_PASSED && i < run->request->operand_count; i++)
-        if (got->at[i].data && !compare_rounds(run, &run->places[i], &got->at[i], &again.at[i]))
+        if (got->at[i].data && again.at[i].data &&
+            !compare_rounds(run, &run->places[i], &got->at[i], &again.at[i]))
             outcome = TRIAL_FAILED;
     results_free(&again);
     return outcome;
