@@ -65,7 +65,7 @@ static const script faults[] = {
     FAULT("stale_state", "impure: the text from emit_ptx()"),
     FAULT("reads_past_rank", "impure~garbage"),
     FAULT("heeds_details", "impure~with wants_details"),
-    FAULT("static_buffer", "impure~when other threads call too"),
+    FAULT("static_buffer", "impure~when another thread calls too"),
     FAULT("race", "examples   FAILED~barrier is missing"),
     FAULT("overrun", "examples   FAILED~line"),
     FAULT("unwritten", "unwritten output: element 149 of y's 150"),

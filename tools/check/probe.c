@@ -2,7 +2,7 @@
 
 #include "../schema.h"
 
-#include <sched.h>
+#include <pthread.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -71,12 +71,25 @@ probe probe_of(const checker *self, const example *sample, const ptxrt_device *d
     return made;
 }
 
+static void *intrude(void *question)
+{
+    const manner how = {.wants_details = true};
+    answers ignored;
+
+    probe_plan(question, how, &ignored);
+    probe_emit(question, how, &ignored);
+    return NULL;
+}
+
+/* What the plugin has passed is not yet read, so a buffer that threads share gets overwritten. */
 static answers *listener(ptxrt_host *host)
 {
     answers *heard = (answers *)host;
+    pthread_t thread;
 
-    if (heard->yields)
-        sched_yield();
+    if (heard->intruder && pthread_create(&thread, NULL, intrude, (void *)heard->intruder) == 0)
+        pthread_join(thread, NULL);
+    heard->intruder = NULL;
     return heard;
 }
 
@@ -149,12 +162,12 @@ static ptxrt_status add_launch(ptxrt_host *host, const ptxrt_launch *launch)
 
 static void set_scratch_bytes(ptxrt_host *host, uint64_t bytes)
 {
-    digest(listener(host), PART_LAUNCHES, &bytes, sizeof bytes);
+    digest((answers *)host, PART_LAUNCHES, &bytes, sizeof bytes);
 }
 
 static void set_least_bytes(ptxrt_host *host, uint64_t bytes)
 {
-    digest(listener(host), PART_DETAILS, &bytes, sizeof bytes);
+    digest((answers *)host, PART_DETAILS, &bytes, sizeof bytes);
 }
 
 static ptxrt_status write_ptx(ptxrt_host *host, const char *text, size_t bytes)
@@ -163,11 +176,12 @@ static ptxrt_status write_ptx(ptxrt_host *host, const char *text, size_t bytes)
     return PTXRT_OK;
 }
 
-__attribute__((noinline)) static void dirty_stack(uint8_t fill)
+__attribute__((noinline)) static void prepare_entry(answers *heard, manner how)
 {
     uint8_t stack[DIRTIED_STACK_BYTES];
 
-    memset(stack, fill, sizeof stack);
+    heard->intruder = how.intruder;
+    memset(stack, how.garbage, sizeof stack);
     __asm__ volatile("" : : "r"(stack) : "memory");
 }
 
@@ -191,18 +205,18 @@ void probe_plan(const probe *question, manner how, answers *heard)
     *heard = (answers){
         .host = {sizeof heard->host, how.wants_details, set_reason, set_output, add_launch,
                  set_scratch_bytes, set_least_bytes, write_ptx},
-        .yields = how.yields,
+
     };
     for (size_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
         copy_set_fields(&heard->operands[i], &question->operands[i], how.garbage);
-    dirty_stack(how.garbage);
+    prepare_entry(heard, how);
     heard->status = question->plugin->validate(&shown, &heard->host);
 
     if (heard->status == PTXRT_OK) {
         for (uint32_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
             if (heard->shaped >> i & 1)
                 lay_out(&heard->operands[i], i, question->shift);
-        dirty_stack(how.garbage);
+        prepare_entry(heard, how);
         heard->status = question->plugin->launch_config(&shown, question->device->target,
                                                         question->device->limits, &heard->host);
     }
@@ -212,7 +226,7 @@ void probe_plan(const probe *question, manner how, answers *heard)
 void probe_emit(const probe *question, manner how, answers *heard)
 {
     for (uint32_t i = 0; heard->status == PTXRT_OK && i < heard->launch_count; i++) {
-        dirty_stack(how.garbage);
+        prepare_entry(heard, how);
         ptxrt_status status = question->plugin->emit_ptx(heard->keys[i], heard->key_bytes[i],
                                                          question->device->target, &heard->host);
         digest(heard, PART_PTX, &status, sizeof status);

@@ -25,8 +25,8 @@ typedef struct probe {
 } probe;
 
 typedef struct answers {
-    ptxrt_host host; /* first, so that the callbacks can find the rest */
-    bool yields;     /* lets other threads into the plugin at each callback */
+    ptxrt_host host;       /* first, so that the callbacks can find the rest */
+    const probe *intruder; /* as in `manner`, until it has intruded */
     ptxrt_status status;
     bool has_reason;
     uint64_t digests[PART_COUNT];
@@ -38,8 +38,9 @@ typedef struct answers {
 } answers;
 
 typedef struct manner {
+    /* Another thread asks this when each function first hands over an answer. May be NULL. */
+    const probe *intruder;
     bool wants_details;
-    bool yields;
     uint8_t garbage; /* what uninitialised variables and unset fields will hold */
 } manner;
 

@@ -5,9 +5,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { MAX_QUESTIONS = 512, THREADS = 4, PLANS_PER_THREAD = 4 };
+enum { MAX_QUESTIONS = 512, THREADS = 4, PLANS_PER_THREAD = 2048 };
 
 #define PART_BIT(part) (1u << (part))
+#define KEEP_BUFFERS_PRIVATE "Keep each buffer on the stack: many threads may call at once."
 
 typedef struct question {
     probe asked;
@@ -37,6 +38,7 @@ static const struct circumstance {
     unsigned may_differ; /* PART_BIT */
     manner how;
     bool after_another; /* plans another call between this one's plan and its PTX */
+    bool intruded;
 } circumstances[] = {
     {
         .when = "when the call is repeated",
@@ -63,6 +65,12 @@ static const struct circumstance {
         .when = "with wants_details",
         .remedy = "Let wants_details decide only whether labels and least bytes are given.",
         .may_differ = PART_BIT(PART_DETAILS),
+    },
+    {
+        .when = "when another thread calls too",
+        .remedy = KEEP_BUFFERS_PRIVATE,
+        .how = {.wants_details = true},
+        .intruded = true,
     },
 };
 
@@ -113,11 +121,15 @@ static bool ask_again(checker *self, const survey *all, const struct circumstanc
 
     for (size_t i = all->count; i-- > 0;) {
         const question *one = &all->questions[i];
-        check_doing(self, "%s", one->place);
-        probe_plan(&one->asked, change->how, &again);
+        /* Each example has two questions, so this is another example for another target. */
+        const probe *another = &all->questions[(i + 3) % all->count].asked;
+        manner how = change->how;
+        how.intruder = change->intruded ? another : NULL;
+        check_doing(self, "%s%s", one->place, change->intruded ? ", from two threads" : "");
+        probe_plan(&one->asked, how, &again);
         if (change->after_another)
-            probe_plan(&all->questions[(i + 2) % all->count].asked, change->how, &other);
-        probe_emit(&one->asked, change->how, &again);
+            probe_plan(another, how, &other);
+        probe_emit(&one->asked, how, &again);
         self->log->steps++;
 
         answer_part part = difference(&one->first, &again, change->may_differ);
@@ -138,16 +150,15 @@ typedef struct asker {
 
 static void *ask_in_thread(void *argument)
 {
-    const manner yielding = {.wants_details = true, .yields = true};
     asker *me = argument;
     answers again;
 
-    for (size_t i = 0; !me->differed && i < PLANS_PER_THREAD * me->all->count; i++) {
+    for (size_t i = 0; !me->differed && i < PLANS_PER_THREAD; i++) {
         const question *one = &me->all->questions[(me->start + i) % me->all->count];
         bool emits = i < me->all->count;
-        probe_plan(&one->asked, yielding, &again);
+        probe_plan(&one->asked, plain, &again);
         if (emits)
-            probe_emit(&one->asked, yielding, &again);
+            probe_emit(&one->asked, plain, &again);
         me->part = difference(&one->first, &again, emits ? 0 : PART_BIT(PART_PTX));
         if (me->part != PART_COUNT)
             me->differed = one;
@@ -155,6 +166,7 @@ static void *ask_in_thread(void *argument)
     return NULL;
 }
 
+/* For state that a function uses only between its callbacks, where no intruder can look. */
 static void ask_together(checker *self, const survey *all)
 {
     asker askers[THREADS];
@@ -168,13 +180,13 @@ static void ask_together(checker *self, const survey *all)
     }
     for (size_t i = 0; i < started; i++)
         pthread_join(askers[i].thread, NULL);
-    self->log->steps += (long long)(started * PLANS_PER_THREAD * all->count);
+    self->log->steps += (long long)(started * PLANS_PER_THREAD);
     if (started < THREADS)
         check_skip(self, "cannot start %d threads", THREADS);
     for (size_t i = 0; i < started && !self->log->finding_count; i++)
         if (askers[i].differed) {
             check_doing(self, "%s", askers[i].differed->place);
-            check_finding(self, "Keep each buffer on the stack: many threads may call at once.",
+            check_finding(self, KEEP_BUFFERS_PRIVATE,
                           "impure: %s changes when other threads call too",
                           part_names[askers[i].part]);
         }
@@ -190,7 +202,7 @@ void check_purity(checker *self)
         check_skip(self, "no example gave it anything to try");
     for (size_t i = 0; pure && i < LENGTH_OF(circumstances); i++)
         pure = ask_again(self, &all, &circumstances[i]);
-    if (pure)
+    if (pure && all.count)
         ask_together(self, &all);
     for (size_t i = 0; i < all.count; i++)
         free(all.questions[i].place);
