@@ -84,7 +84,7 @@ static void copy_now(void *to, const void *from, size_t bytes)
 void matrix_send(const matrix *from)
 {
     size_t size = ptxrt_dtype_bytes(from->dtype);
-    char *bytes = calloc(from->count + 1, size);
+    char *bytes = malloc(from->count * size + 1);
 
     ck_assert_ptr_nonnull(bytes);
     for (int64_t i = 0; i < from->count; i++) {
@@ -98,7 +98,7 @@ void matrix_send(const matrix *from)
 void matrix_fetch(matrix *to)
 {
     size_t size = ptxrt_dtype_bytes(to->dtype);
-    char *bytes = calloc(to->count + 1, size);
+    char *bytes = calloc(to->count * size + 1, 1);
 
     ck_assert_ptr_nonnull(bytes);
     copy_now(bytes, (char *)to->tensor.data + to->tensor.byte_offset, to->count * size);
