@@ -5,13 +5,15 @@
 #include <ptxrt/ptxrt.h>
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+/* Keeps a function that a warm call never reaches from weighing on its callers. */
+#define COLD __attribute__((cold, noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { ERROR_BYTES = 8192 };
 
-PRINTF_LIKE(1) __attribute__((cold)) void error_set(const char *format, ...);
-PRINTF_LIKE(1) __attribute__((cold)) void error_append(const char *format, ...);
-PRINTF_LIKE(1) __attribute__((cold)) void error_prepend(const char *format, ...);
+PRINTF_LIKE(1) COLD void error_set(const char *format, ...);
+PRINTF_LIKE(1) COLD void error_append(const char *format, ...);
+PRINTF_LIKE(1) COLD void error_prepend(const char *format, ...);
 
 /* Each sets or extends the message, and gives the status. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))

@@ -59,6 +59,7 @@ libcore_libinternals_la_SOURCES = \
 	libcore/runtime.c \
 	libcore/runtime.h
 libcore_libinternals_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
+libcore_libinternals_la_CFLAGS = $(AM_CFLAGS) -fno-plt
 libcore_libinternals_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
 # Only config_files.c knows where the library is installed.

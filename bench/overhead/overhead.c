@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* A batch fits the driver's launch queue, so no call waits for the GPU. */
-enum { BATCHES = 1001, BATCH = 200, OPENINGS = 101, MOST_ARGS = 8 };
+enum { BATCHES = 5001, BATCH = 200, OPENINGS = 101, MOST_ARGS = 8 };
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MUST(result) must((int)(result), #result)
@@ -60,6 +60,8 @@ typedef struct trial {
     const ptxrt_launch *bare; /* the call's only launch, for the driver alone */
     CUfunction function;
 } trial;
+
+static double batch_times[BATCHES];
 
 static void must(int result, const char *what)
 {
@@ -131,19 +133,18 @@ static void call_ptxrt(const trial *run)
     MUST(ptxrt_run(run->device, run->kernel, run->args, run->arg_count, NULL));
 }
 
+/* Gives the median batch's time for one call, and leaves them all sorted in `batch_times`. */
 static double time_warm(const trial *run, void (*call)(const trial *))
 {
-    static double times[BATCHES];
-
     call(run);
     for (size_t i = 0; i < BATCHES; i++) {
         MUST(ptxrt_synchronize(run->device, NULL));
         double start = nanoseconds();
         for (int j = 0; j < BATCH; j++)
             call(run);
-        times[i] = (nanoseconds() - start) / BATCH;
+        batch_times[i] = (nanoseconds() - start) / BATCH;
     }
-    return median(times, BATCHES);
+    return median(batch_times, BATCHES);
 }
 
 static void time_opening(void)
@@ -167,11 +168,12 @@ static void time_opening(void)
 static void measure_without_driver(void)
 {
     time_opening();
-    printf("%-32s %s\n", "warm call, driver excluded", "ns");
+    printf("%-32s %9s %9s\n", "warm call, driver excluded", "median ns", "best ns");
     for (size_t i = 0; i < COUNT_OF(workloads); i++) {
         trial run;
         begin(&run, &workloads[i], PTXRT_OPEN_NO_DISK_CACHE);
-        printf("%-32s %.0f\n", workloads[i].label, time_warm(&run, call_ptxrt));
+        printf("%-32s %9.0f", workloads[i].label, time_warm(&run, call_ptxrt));
+        printf(" %9.0f\n", batch_times[0]);
         end(&run);
     }
 }

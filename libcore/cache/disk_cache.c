@@ -128,10 +128,14 @@ static int make_directory(const char *path, size_t existing, mode_t mode, mode_t
 static int make_user_directory(const config *settings)
 {
     const char *home = settings->cache_in_home ? environment("HOME") : NULL;
+    struct stat facts;
 
-    if (home)
-        return make_directory(settings->cache_directory, strlen(home), 0700, 0700);
-    return make_directory(settings->cache_directory, 0, 0700, 0755);
+    if (!home)
+        return make_directory(settings->cache_directory, 0, 0700, 0755);
+    /* Under sudo, a ~/.cache of root's would lock the user out of it. */
+    if (geteuid() == 0 && stat(home, &facts) == 0 && facts.st_uid != 0)
+        return EPERM;
+    return make_directory(settings->cache_directory, strlen(home), 0700, 0700);
 }
 
 static void trim_if_due(disk_cache *cache, int directory, int64_t written)

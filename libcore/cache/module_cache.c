@@ -3,6 +3,7 @@
 #include "call/host.h"
 #include "device/device.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };

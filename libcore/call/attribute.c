@@ -45,7 +45,8 @@ static ptxrt_status bind_word(call *plan, const ptxrt_attribute_spec *spec, cons
     return status;
 }
 
-static ptxrt_status wrong_kind(call *plan, const ptxrt_attribute_spec *spec, const ptxrt_arg *arg)
+COLD static ptxrt_status wrong_kind(call *plan, const ptxrt_attribute_spec *spec,
+                                    const ptxrt_arg *arg)
 {
     static const char *const wanted[] = {
         [PTXRT_ATTRIBUTE_INT] = "an integer",  [PTXRT_ATTRIBUTE_INT_LIST] = "a list of integers",

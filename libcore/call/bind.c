@@ -13,7 +13,7 @@ static inline bool same_name(const char *a, const char *b)
     return false;
 }
 
-static ptxrt_status unknown_name(call *plan, const char *name)
+COLD static ptxrt_status unknown_name(call *plan, const char *name)
 {
     const ptxrt_kernel_spec *spec = plan->kernel->info.spec;
     suggestion nearest = {.typed = name};
@@ -33,7 +33,7 @@ static ptxrt_status unknown_name(call *plan, const char *name)
     return status;
 }
 
-static ptxrt_status wrong_dtype(call *plan, const ptxrt_operand_spec *spec, uint32_t dtype)
+COLD static ptxrt_status wrong_dtype(call *plan, const ptxrt_operand_spec *spec, uint32_t dtype)
 {
     const char *lead = ", but must be one of ";
     ptxrt_status status = call_misfit(plan, "'%s' is %s", spec->name, ptxrt_dtype_name(dtype));
@@ -83,26 +83,19 @@ static ptxrt_status bind_operand(call *plan, uint32_t index, const ptxrt_arg *ar
     return PTXRT_OK;
 }
 
-static ptxrt_status given_twice(const ptxrt_arg *arg)
+static ptxrt_status bind_argument(call *plan, const ptxrt_arg *arg, uint64_t *given)
 {
-    return fail(PTXRT_INVALID, "'%s' is given twice", arg->name);
-}
+    const provider *kernel = plan->kernel;
 
-static ptxrt_status bind_argument(call *plan, const ptxrt_arg *arg, uint32_t *attributes_given)
-{
-    const ptxrt_kernel_spec *spec = plan->kernel->info.spec;
-
-    for (uint32_t i = 0; i < spec->operand_count; i++) {
-        if (same_name(arg->name, spec->operands[i].name))
-            return plan->present & 1U << i ? given_twice(arg) : bind_operand(plan, i, arg);
-    }
-    for (uint32_t i = 0; i < spec->attribute_count; i++) {
-        if (!same_name(arg->name, spec->attributes[i].name))
+    for (uint64_t left = kernel->by_initial[initial_of(arg->name)]; left; left &= left - 1) {
+        uint32_t number = (uint32_t)__builtin_ctzll(left);
+        if (!same_name(arg->name, kernel->names[number]))
             continue;
-        if (*attributes_given & 1U << i)
-            return given_twice(arg);
-        *attributes_given |= 1U << i;
-        return call_bind_attribute(plan, i, arg);
+        if (*given >> number & 1)
+            return fail(PTXRT_INVALID, "'%s' is given twice", arg->name);
+        *given |= UINT64_C(1) << number;
+        return number < FIRST_ATTRIBUTE ? bind_operand(plan, number, arg)
+                                        : call_bind_attribute(plan, number - FIRST_ATTRIBUTE, arg);
     }
     return unknown_name(plan, arg->name);
 }
@@ -148,10 +141,11 @@ ptxrt_status call_bind(call *plan)
 {
     const provider *kernel = plan->kernel;
     const ptxrt_kernel_spec *spec = kernel->info.spec;
-    uint32_t attributes_given = 0;
+    uint64_t given = 0;
 
     plan->present = 0;
-    for (uint32_t i = 0; i < spec->operand_count; i++)
+#pragma GCC unroll 16
+    for (uint32_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
         plan->operands[i].state = PTXRT_ABSENT;
     memcpy(plan->attributes, kernel->defaults, spec->attribute_count * sizeof *plan->attributes);
 
@@ -159,17 +153,18 @@ ptxrt_status call_bind(call *plan)
         const ptxrt_arg *arg = &plan->asked->args[i];
         if (!arg->name)
             return fail(PTXRT_INVALID, "the name of args[%zu] is NULL", i);
-        TRY(bind_argument(plan, arg, &attributes_given));
+        TRY(bind_argument(plan, arg, &given));
     }
     TRY(complete_operands(plan));
-    uint32_t missing = kernel->required_attributes & ~attributes_given;
+    uint32_t missing = kernel->required_attributes & ~(uint32_t)(given >> FIRST_ATTRIBUTE);
     if (missing)
         return call_misfit(plan, "the attribute '%s' is missing",
                            spec->attributes[__builtin_ctz(missing)].name);
     return check_kernel_dtype(plan);
 }
 
-static ptxrt_status check_pair(call *plan, uint32_t output, uint32_t other)
+__attribute__((noinline)) static ptxrt_status check_pair(call *plan, uint32_t output,
+                                                         uint32_t other)
 {
     const ptxrt_operand_spec *specs = plan->kernel->info.spec->operands;
     const ptxrt_operand *a = &plan->operands[output], *b = &plan->operands[other];

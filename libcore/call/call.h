@@ -38,12 +38,12 @@ typedef struct call {
      * `misfit` tells that its schema was the obstacle, rather than its own judgement. */
     bool quiet, misfit;
 
-    uint32_t present; /* a bit for each operand that is not absent */
-    uint32_t shaped;  /* and for each output that validate() has shaped */
+    uint32_t present;             /* a bit for each operand that is not absent */
+    uint32_t confirmed, reshaped; /* and for each output that validate() shaped as given, or not */
     ptxrt_operand operands[PTXRT_MAX_OPERANDS];
     extent spans[PTXRT_MAX_OPERANDS];
     ptxrt_attribute attributes[PTXRT_MAX_ATTRIBUTES];
-    ptxrt_operand outputs[PTXRT_MAX_OPERANDS]; /* the shapes of those that were wanted */
+    ptxrt_operand outputs[PTXRT_MAX_OPERANDS]; /* those that are reshaped */
 
     uint64_t scratch_bytes, least_bytes;
     bool has_least_bytes;

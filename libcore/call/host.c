@@ -52,30 +52,18 @@ static ptxrt_status refuse_ptx(ptxrt_host *host, const char *text, size_t bytes)
     return out_of_turn(host, "write_ptx");
 }
 
-void host_begin(host_state *host, const plugin *source, const char *function, bool wants_details)
-{
-    host->callbacks = (ptxrt_host){
-        .size = sizeof host->callbacks,
-        .wants_details = wants_details,
-        .set_reason = set_reason,
-        .set_output = refuse_output,
-        .add_launch = refuse_launch,
-        .set_scratch_bytes = refuse_bytes,
-        .set_least_bytes = refuse_bytes,
-        .write_ptx = refuse_ptx,
-    };
-    host->source = source;
-    host->function = function;
-    host->fault = PTXRT_OK;
-    host->reason[0] = '\0';
-}
+const ptxrt_host host_refusals = {
+    .size = sizeof host_refusals,
+    .set_reason = set_reason,
+    .set_output = refuse_output,
+    .add_launch = refuse_launch,
+    .set_scratch_bytes = refuse_bytes,
+    .set_least_bytes = refuse_bytes,
+    .write_ptx = refuse_ptx,
+};
 
-ptxrt_status host_finish(host_state *host, ptxrt_status returned, bool quiet)
+ptxrt_status host_explain(host_state *host, ptxrt_status returned)
 {
-    if (host->fault != PTXRT_OK)
-        return host->fault;
-    if (returned == PTXRT_OK || (returned == PTXRT_UNSUPPORTED && quiet))
-        return returned;
     if ((unsigned)returned > PTXRT_NO_MEMORY)
         return plugin_blame(host->source, "%s() returned the status %d, which plugins may not",
                             host->function, (int)returned);

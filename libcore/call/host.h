@@ -14,8 +14,19 @@ typedef struct host_state {
     char reason[REASON_BYTES];
 } host_state;
 
+extern __attribute__((visibility("hidden"))) const ptxrt_host host_refusals;
+
 /* Every callback but set_reason starts out as a refusal: set those that `function` may use. */
-void host_begin(host_state *host, const plugin *source, const char *function, bool wants_details);
+static inline void host_begin(host_state *host, const plugin *source, const char *function,
+                              bool wants_details)
+{
+    host->callbacks = host_refusals;
+    host->callbacks.wants_details = wants_details;
+    host->source = source;
+    host->function = function;
+    host->fault = PTXRT_OK;
+    host->reason[0] = '\0';
+}
 
 /* Records a callback's outcome, and gives it. */
 static inline ptxrt_status host_note(host_state *host, ptxrt_status status)
@@ -25,12 +36,21 @@ static inline ptxrt_status host_note(host_state *host, ptxrt_status status)
     return status;
 }
 
-/* The status of the function as a whole, with its message, which for PTXRT_UNSUPPORTED is made only
- * if someone will read it. */
-ptxrt_status host_finish(host_state *host, ptxrt_status returned, bool quiet);
+COLD ptxrt_status host_explain(host_state *host, ptxrt_status returned);
+
+/* The status of the function as a whole, with its message. When `quiet`, PTXRT_UNSUPPORTED has
+ * none. */
+static inline ptxrt_status host_finish(host_state *host, ptxrt_status returned, bool quiet)
+{
+    if (host->fault != PTXRT_OK)
+        return host->fault;
+    if (returned == PTXRT_OK || (returned == PTXRT_UNSUPPORTED && quiet))
+        return returned;
+    return host_explain(host, returned);
+}
 
 /* Each wraps a cause in the plugin's file and the remedy. */
-void plugin_wrap_error(const plugin *source);
+COLD void plugin_wrap_error(const plugin *source);
 #define plugin_blame_for_error(source) (plugin_wrap_error(source), PTXRT_BAD_PLUGIN)
 #define plugin_blame(source, ...) (error_set(__VA_ARGS__), plugin_blame_for_error(source))
 

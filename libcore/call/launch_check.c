@@ -50,10 +50,26 @@ static ptxrt_status check_cluster(planned_launch *copy, const ptxrt_limits *limi
     return PTXRT_OK;
 }
 
+/* The usual launch, which has only an x and no cluster, in a few instructions. */
+static bool is_sound_line(ptxrt_launch *launch, const ptxrt_limits *limits)
+{
+    if ((launch->grid[1] | launch->grid[2] | launch->block[1] | launch->block[2]) > 1 ||
+        (launch->cluster[0] | launch->cluster[1] | launch->cluster[2]) ||
+        launch->grid[0] - 1 >= MOST_GRID_X || launch->block[0] - 1 >= limits->threads_per_block ||
+        launch->shared_bytes > limits->shared_bytes_per_block)
+        return false;
+    launch->grid[1] = launch->grid[2] = launch->block[1] = launch->block[2] = 1;
+    launch->cluster[0] = launch->cluster[1] = launch->cluster[2] = 1;
+    return true;
+}
+
 static ptxrt_status check_geometry(planned_launch *copy, const ptxrt_limits *limits)
 {
     ptxrt_launch *launch = &copy->launch;
 
+    copy->clustered = false;
+    if (is_sound_line(launch, limits))
+        return PTXRT_OK;
     if (!volume(launch->grid) || launch->grid[0] > MOST_GRID_X || launch->grid[1] > MOST_GRID_YZ ||
         launch->grid[2] > MOST_GRID_YZ)
         return flaw("a grid of " DIMENSIONS " blocks, where x may be 1 to %d, and y and z up to %d",
@@ -102,7 +118,7 @@ static ptxrt_status check_contents(const ptxrt_launch *launch, const ptxrt_targe
     return PTXRT_OK;
 }
 
-static ptxrt_status copy_label(planned_launch *copy, const ptxrt_launch *launch)
+COLD static ptxrt_status copy_label(planned_launch *copy, const ptxrt_launch *launch)
 {
     if (launch->label && strnlen(launch->label, sizeof copy->label) == sizeof copy->label)
         return flaw("a label longer than %zu bytes", sizeof copy->label - 1);

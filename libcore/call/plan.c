@@ -17,21 +17,10 @@ static bool has_shape(const ptxrt_operand *operand, uint32_t dtype, uint32_t ran
 
 /* An output that is not as given waits in `outputs`, since validate() may yet refuse the call, and
  * must not see its operands change. */
-static ptxrt_status shape_output(call *plan, uint32_t index, uint32_t dtype, uint32_t rank,
-                                 const int64_t *shape)
+__attribute__((noinline)) static ptxrt_status
+shape_output(call *plan, uint32_t index, uint32_t dtype, uint32_t rank, const int64_t *shape)
 {
     const plugin *source = plan->kernel->source;
-
-    if (index >= PTXRT_MAX_OPERANDS || !(plan->kernel->outputs & 1U << index))
-        return plugin_blame(source, "validate() shaped operand %u, which is not an output", index);
-    const ptxrt_operand *given = &plan->operands[index];
-    if (given->state == PTXRT_ABSENT)
-        return PTXRT_OK;
-    plan->shaped |= 1U << index;
-    plan->outputs[index].state = PTXRT_ABSENT;
-    if (given->state == PTXRT_GIVEN && has_shape(given, dtype, rank, shape))
-        return PTXRT_OK;
-
     const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[index];
     if (dtype >= PTXRT_DTYPE_COUNT || !(spec->dtypes & PTXRT_DTYPE_BIT(dtype)))
         return plugin_blame(source, "validate() gave '%s' a dtype (%s) that its schema forbids",
@@ -52,6 +41,20 @@ static ptxrt_status set_output(ptxrt_host *host, uint32_t operand, uint32_t dtyp
     call *plan = (call *)host;
 
     TRY(plan->host.fault);
+    if (operand >= PTXRT_MAX_OPERANDS || !(plan->kernel->outputs >> operand & 1))
+        return host_note(&plan->host,
+                         plugin_blame(plan->kernel->source,
+                                      "validate() shaped operand %u, which is not an output",
+                                      operand));
+    const ptxrt_operand *given = &plan->operands[operand];
+    if (given->state == PTXRT_ABSENT)
+        return PTXRT_OK;
+    plan->confirmed &= ~(1U << operand);
+    if (given->state == PTXRT_GIVEN && has_shape(given, dtype, rank, shape)) {
+        plan->confirmed |= 1U << operand;
+        return PTXRT_OK;
+    }
+    plan->reshaped |= 1U << operand;
     return host_note(&plan->host, shape_output(plan, operand, dtype, rank, shape));
 }
 
@@ -82,41 +85,41 @@ static void set_least_bytes(ptxrt_host *host, uint64_t bytes)
     plan->has_least_bytes = true;
 }
 
-static ptxrt_status settle_outputs(call *plan)
+static ptxrt_status settle_output(call *plan, uint32_t index)
 {
-    FOR_EACH_BIT (i, plan->present & plan->kernel->outputs) {
-        const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[i];
-        ptxrt_operand *operand = &plan->operands[i];
-        const ptxrt_operand *right = &plan->outputs[i];
-        if (!(plan->shaped & 1U << i)) {
-            if (spec->flags & PTXRT_OPERAND_IN)
-                continue;
-            return plugin_blame(plan->kernel->source, "validate() did not shape the output '%s'",
-                                spec->name);
-        }
-        if (operand->state == PTXRT_WANTED) {
-            *operand = *right;
-        } else if (right->state != PTXRT_ABSENT) {
-            error_set("the output '%s' is ", spec->name);
-            error_append_shape(operand->dtype, operand->rank, operand->shape);
-            error_append(", but this call gives ");
-            error_append_shape(right->dtype, right->rank, right->shape);
-            return PTXRT_INVALID;
-        }
+    const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[index];
+    ptxrt_operand *operand = &plan->operands[index];
+    const ptxrt_operand *right = &plan->outputs[index];
+
+    if (!(plan->reshaped >> index & 1)) {
+        if (spec->flags & PTXRT_OPERAND_IN)
+            return PTXRT_OK;
+        return plugin_blame(plan->kernel->source, "validate() did not shape the output '%s'",
+                            spec->name);
     }
-    return PTXRT_OK;
+    if (operand->state == PTXRT_WANTED) {
+        *operand = *right;
+        return PTXRT_OK;
+    }
+    error_set("the output '%s' is ", spec->name);
+    error_append_shape(operand->dtype, operand->rank, operand->shape);
+    error_append(", but this call gives ");
+    error_append_shape(right->dtype, right->rank, right->shape);
+    return PTXRT_INVALID;
 }
 
 static ptxrt_status validate(call *plan, const ptxrt_call *view)
 {
     const plugin *source = plan->kernel->source;
 
-    plan->shaped = 0;
+    plan->confirmed = plan->reshaped = 0;
     host_begin(&plan->host, source, "validate", plan->asked->wants_details);
     plan->host.callbacks.set_output = set_output;
     TRY(host_finish(&plan->host, source->functions.validate(view, &plan->host.callbacks),
                     plan->quiet));
-    return settle_outputs(plan);
+    FOR_EACH_BIT (i, plan->present & plan->kernel->outputs & ~plan->confirmed)
+        TRY(settle_output(plan, i));
+    return PTXRT_OK;
 }
 
 static ptxrt_status configure(call *plan, const ptxrt_call *view)
@@ -161,7 +164,7 @@ static ptxrt_status ask_provider(call *plan, const provider *kernel, bool quiet)
 
 /* Providers are pure, so asking them all again gives the reasons that were not worth making the
  * first time. A call that fits no schema is invalid. */
-__attribute__((noinline)) static ptxrt_status explain_refusals(call *plan, const route *first)
+COLD static ptxrt_status explain_refusals(call *plan, const route *first)
 {
     char reasons[ERROR_BYTES] = "";
     bool all_misfit = true;

@@ -20,7 +20,7 @@ static const ptxrt_run_options default_options = {.size = sizeof default_options
 static const ptxrt_emulator_options default_emulation = {.size = sizeof default_emulation};
 
 /* Messages and disk entries need labels, which a warm call does not pay for. */
-__attribute__((noinline)) static ptxrt_status load_functions(job *work)
+COLD static ptxrt_status load_functions(job *work)
 {
     call *plan = &work->plan;
     bool may_compile = !(work->options->flags & PTXRT_RUN_NEVER_COMPILE);
@@ -55,14 +55,14 @@ static ptxrt_status launch_one(const driver *api, planned_launch *planned, CUfun
     CUlaunchAttribute attributes[2];
     unsigned count = 0;
 
-    if (planned->clustered)
-        attributes[count++] = (CUlaunchAttribute){
-            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-            {.clusterDim = {launch->cluster[0], launch->cluster[1], launch->cluster[2]}}};
-    if (launch->flags & PTXRT_LAUNCH_DEPENDENT)
-        attributes[count++] =
-            (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                {.programmaticStreamSerializationAllowed = 1}};
+    if (planned->clustered) {
+        attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        memcpy(&attributes[count++].value.clusterDim, launch->cluster, sizeof launch->cluster);
+    }
+    if (launch->flags & PTXRT_LAUNCH_DEPENDENT) {
+        attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
 
     CUlaunchConfig shape = {launch->grid[0],           launch->grid[1],
                             launch->grid[2],           launch->block[0],
@@ -99,7 +99,7 @@ static ptxrt_status launch_all(job *work, uint64_t scratch)
     return PTXRT_OK;
 }
 
-__attribute__((noinline)) static ptxrt_status launch_emulated(job *work, uint64_t scratch)
+COLD static ptxrt_status launch_emulated(job *work, uint64_t scratch)
 {
     const driver *api = work->stay.device->api;
     emulation watch;
@@ -113,7 +113,8 @@ __attribute__((noinline)) static ptxrt_status launch_emulated(job *work, uint64_
     return status;
 }
 
-static ptxrt_status check_own_scratch(const call *plan, const ptxrt_run_options *options)
+__attribute__((noinline)) static ptxrt_status check_own_scratch(const call *plan,
+                                                                const ptxrt_run_options *options)
 {
     uint64_t address = (uintptr_t)options->scratch;
     extent span = {address, address + plan->scratch_bytes};
@@ -166,7 +167,8 @@ static ptxrt_status perform(job *work, ptxrt_device *device)
 {
     if (!device)
         return fail(PTXRT_INVALID, "the device must not be NULL");
-    TRY(device_check_usable(device));
+    if (!device_is_usable(device))
+        return device_fail_unusable(device);
     work->asked.runtime = device->runtime;
     work->asked.device = device;
     TRY(call_plan(&work->plan, &work->asked));

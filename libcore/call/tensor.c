@@ -1,54 +1,63 @@
 #include "tensor.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define unfit(...) fail(PTXRT_INVALID, __VA_ARGS__)
+
+enum { DLPACK_CODES = kDLBfloat + 1, MOST_ELEMENT_BYTES = 8 };
+
+/* By DLPack's code and the element's bytes. Each is one above the dtype, so that 0 means none. */
+static const uint8_t dtypes[DLPACK_CODES][MOST_ELEMENT_BYTES + 1] = {
+    [kDLInt] = {[1] = PTXRT_I8 + 1, [2] = PTXRT_I16 + 1, [4] = PTXRT_I32 + 1, [8] = PTXRT_I64 + 1},
+    [kDLUInt] = {[1] = PTXRT_U8 + 1, [2] = PTXRT_U16 + 1, [4] = PTXRT_U32 + 1, [8] = PTXRT_U64 + 1},
+    [kDLFloat] = {[2] = PTXRT_F16 + 1, [4] = PTXRT_F32 + 1, [8] = PTXRT_F64 + 1},
+    [kDLBfloat] = {[2] = PTXRT_BF16 + 1},
+};
 
 static ptxrt_status read_dtype(DLDataType type, uint32_t *dtype)
 {
     if (type.lanes != 1)
         return unfit("has %u lanes; only 1 is supported", type.lanes);
-    /* 0 to 3 for 8 to 64 bits. */
-    uint32_t width = (uint32_t)__builtin_ctz(type.bits | 0x100U) - 3;
-    bool sized = width <= 3 && type.bits == 8U << width;
-
-    if (sized && type.code == kDLFloat && width > 0)
-        *dtype = width == 1 ? PTXRT_F16 : width;
-    else if (sized && type.code == kDLBfloat && width == 1)
-        *dtype = PTXRT_BF16;
-    else if (sized && (type.code == kDLInt || type.code == kDLUInt))
-        *dtype = (type.code == kDLInt ? PTXRT_I8 : PTXRT_U8) + width;
-    else
+    if (type.code >= DLPACK_CODES || type.bits % 8 || type.bits / 8 > MOST_ELEMENT_BYTES ||
+        !dtypes[type.code][type.bits / 8])
         return unfit("has a dtype that ptxrt does not know (DLPack code %u, %u bits)", type.code,
                      type.bits);
+    *dtype = dtypes[type.code][type.bits / 8] - 1U;
     return PTXRT_OK;
 }
 
-static_assert(PTXRT_F32 == 2 && PTXRT_F64 == 3, "read_dtype numbers these two by their width");
+static ptxrt_status too_large(void)
+{
+    return unfit("is too large: its shape comes to more than 2^60 bytes");
+}
 
-ptxrt_status tensor_shape(ptxrt_operand *operand, uint32_t dtype, int64_t rank,
-                          const int64_t *shape)
+static inline __attribute__((always_inline)) ptxrt_status read_shape(ptxrt_operand *operand,
+                                                                     uint32_t dtype,
+                                                                     int64_t element, int64_t rank,
+                                                                     const int64_t *shape)
 {
     int64_t product = 1, bytes;
-    bool empty = false, overflowed = false;
+    bool empty = false;
 
     if (rank < 0 || rank > PTXRT_MAX_RANK)
         return unfit("has rank %" PRId64 "; the limit is %d", rank, PTXRT_MAX_RANK);
-    if (rank && !shape)
+    if (!shape && rank)
         return unfit("has rank %" PRId64 " but a NULL shape", rank);
     for (int64_t i = rank; i-- > 0;) {
         int64_t length = shape[i];
-        if (length < 0)
-            return unfit("has the negative size %" PRId64 " in dimension %" PRId64, length, i);
         operand->shape[i] = length;
         operand->strides[i] = product;
-        /* A size of 0 must not hide the others, which plugins multiply too. */
-        empty |= length == 0;
-        overflowed |= __builtin_mul_overflow(product, length ? length : 1, &product);
+        if (__builtin_expect(length <= 0, 0)) {
+            if (length)
+                return unfit("has the negative size %" PRId64 " in dimension %" PRId64, length, i);
+            empty = true; /* which must not hide the other sizes, since plugins multiply them */
+        } else if (__builtin_mul_overflow(product, length, &product)) {
+            return too_large();
+        }
     }
-    overflowed |= __builtin_mul_overflow(product, ptxrt_dtype_bytes(dtype), &bytes);
-    if (overflowed || bytes > LARGEST_TENSOR_BYTES)
-        return unfit("is too large: its shape comes to more than 2^60 bytes");
+    if (__builtin_mul_overflow(product, element, &bytes) || bytes > LARGEST_TENSOR_BYTES)
+        return too_large();
     operand->state = PTXRT_GIVEN;
     operand->dtype = dtype;
     operand->rank = (uint32_t)rank;
@@ -58,40 +67,61 @@ ptxrt_status tensor_shape(ptxrt_operand *operand, uint32_t dtype, int64_t rank,
     return PTXRT_OK;
 }
 
-/* Gives the bytes that the strides reach below element [0, ..., 0], and from its start upwards. */
-static ptxrt_status read_strides(const int64_t *strides, ptxrt_operand *operand, int64_t *below,
-                                 int64_t *above)
+ptxrt_status tensor_shape(ptxrt_operand *operand, uint32_t dtype, int64_t rank,
+                          const int64_t *shape)
 {
-    int64_t element = ptxrt_dtype_bytes(operand->dtype);
+    return read_shape(operand, dtype, ptxrt_dtype_bytes(dtype), rank, shape);
+}
 
-    *below = 0;
-    *above = element;
+static bool is_row_major(const int64_t *strides, const ptxrt_operand *operand)
+{
     for (uint32_t i = 0; i < operand->rank; i++) {
-        int64_t reach;
-        if (operand->shape[i] == 1)
-            continue;
-        if (strides[i] != operand->strides[i]) {
-            operand->strides[i] = strides[i];
-            operand->contiguous = 0;
-        }
-        if (__builtin_mul_overflow(strides[i], (operand->shape[i] - 1) * element, &reach) ||
-            reach > LARGEST_TENSOR_BYTES || reach < -LARGEST_TENSOR_BYTES)
-            reach = LARGEST_TENSOR_BYTES;
-        *(reach < 0 ? below : above) += reach < 0 ? -reach : reach;
-        if (*below + *above > LARGEST_TENSOR_BYTES)
-            return unfit("is too large: its strides span more than 2^60 bytes");
+        if (strides[i] != operand->strides[i] && operand->shape[i] != 1)
+            return false;
     }
+    return true;
+}
+
+static ptxrt_status find_extent(const DLTensor *tensor, uint64_t address, int64_t below,
+                                int64_t above, extent *span)
+{
+    if (!tensor->data)
+        return PTXRT_OK;
+    if (address <= (uint64_t)below || address + (uint64_t)above < address)
+        return unfit("reaches outside the address space; check its strides and byte_offset");
+    *span = (extent){address - (uint64_t)below, address + (uint64_t)above};
     return PTXRT_OK;
 }
 
-static ptxrt_status check_place(DLDevice place, const ptxrt_device_info *device)
+__attribute__((noinline)) static ptxrt_status read_strides(const DLTensor *tensor,
+                                                           ptxrt_operand *operand, extent *span)
+{
+    /* The bytes that it reaches below element [0, ..., 0], and from there upwards. */
+    int64_t element = ptxrt_dtype_bytes(operand->dtype), below = 0, above = element;
+
+    operand->contiguous = 0;
+    for (uint32_t i = 0; i < operand->rank; i++) {
+        int64_t stride = tensor->strides[i], reach;
+        if (operand->shape[i] == 1)
+            continue;
+        operand->strides[i] = stride;
+        if (__builtin_mul_overflow(stride, (operand->shape[i] - 1) * element, &reach) ||
+            reach > LARGEST_TENSOR_BYTES || reach < -LARGEST_TENSOR_BYTES)
+            reach = LARGEST_TENSOR_BYTES;
+        below += reach < 0 ? -reach : 0;
+        above += reach > 0 ? reach : 0;
+        if (below + above > LARGEST_TENSOR_BYTES)
+            return unfit("is too large: its strides span more than 2^60 bytes");
+    }
+    return find_extent(tensor, operand->address, below, above, span);
+}
+
+COLD static ptxrt_status check_foreign_place(DLDevice place, const ptxrt_device_info *device)
 {
     bool emulated = device->kind == PTXRT_DEVICE_EMULATOR;
     DLDeviceType type = place.device_type;
 
-    if (emulated ? type == kDLCPU
-                 : (type == kDLCUDA && place.device_id == device->memory.device_id) ||
-                       type == kDLCUDAManaged || type == kDLCUDAHost)
+    if (emulated ? type == kDLCPU : type == kDLCUDAManaged || type == kDLCUDAHost)
         return PTXRT_OK;
     if (type == kDLCPU)
         error_set("is in host memory (kDLCPU)");
@@ -106,32 +136,27 @@ static ptxrt_status check_place(DLDevice place, const ptxrt_device_info *device)
 ptxrt_status tensor_normalise(const DLTensor *tensor, const ptxrt_device_info *device,
                               ptxrt_operand *operand, extent *span)
 {
-    uint32_t dtype;
+    uint32_t dtype, element = tensor->dtype.bits / 8;
 
     *span = (extent){0, 0};
+    if (device && memcmp(&tensor->device, &device->memory, sizeof(DLDevice)) != 0)
+        TRY(check_foreign_place(tensor->device, device));
     TRY(read_dtype(tensor->dtype, &dtype));
-    TRY(tensor_shape(operand, dtype, tensor->ndim, tensor->shape));
-    if (device)
-        TRY(check_place(tensor->device, device));
+    TRY(read_shape(operand, dtype, element, tensor->ndim, tensor->shape));
     if (!operand->count)
         return PTXRT_OK;
+    if (!tensor->data && device)
+        return unfit("has NULL data");
 
-    uint32_t element = ptxrt_dtype_bytes(dtype);
-    int64_t below = 0, above = operand->count * element;
-    if (tensor->strides)
-        TRY(read_strides(tensor->strides, operand, &below, &above));
     uint64_t address = (uintptr_t)tensor->data + tensor->byte_offset;
     operand->address = address;
     if (address & (element - 1))
         return unfit("is misaligned: its address 0x%" PRIx64 " is not a multiple of %u, the size "
                      "of one %s",
                      address, element, ptxrt_dtype_name(dtype));
-    if (!tensor->data)
-        return device ? unfit("has NULL data") : PTXRT_OK;
-    if (address <= (uint64_t)below || address + (uint64_t)above < address)
-        return unfit("reaches outside the address space; check its strides and byte_offset");
-    *span = (extent){address - (uint64_t)below, address + (uint64_t)above};
-    return PTXRT_OK;
+    if (tensor->strides && !is_row_major(tensor->strides, operand))
+        return read_strides(tensor, operand, span);
+    return find_extent(tensor, address, 0, operand->count * element, span);
 }
 
 uint64_t tensor_distinct_bytes(const ptxrt_operand *operand)

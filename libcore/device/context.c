@@ -3,21 +3,16 @@
 
 #include <stdlib.h>
 
-static bool is_lost_in_fork(const ptxrt_device *device)
+ptxrt_status device_fail_unusable(const ptxrt_device *device)
 {
-    return device->info.kind == PTXRT_DEVICE_CUDA && driver_lost_in_fork();
+    if (device->api)
+        return driver_fail_forked();
+    return fail(PTXRT_UNSUPPORTED,
+                "the device '%s' only plans calls and writes PTX; open a GPU or the emulator",
+                device->name);
 }
 
-ptxrt_status device_check_usable(const ptxrt_device *device)
-{
-    if (!device->api)
-        return fail(PTXRT_UNSUPPORTED,
-                    "the device '%s' only plans calls and writes PTX; open a GPU or the emulator",
-                    device->name);
-    return is_lost_in_fork(device) ? driver_fail_forked() : PTXRT_OK;
-}
-
-static ptxrt_status make_current(visit *stay, CUcontext context)
+static inline ptxrt_status make_current(visit *stay, CUcontext context)
 {
     const driver *api = stay->device->api;
     CUcontext current;
@@ -98,7 +93,7 @@ ptxrt_status context_open(ptxrt_device *device)
     return context_leave(&stay, status);
 }
 
-static ptxrt_status check_alive(const driver *api, const context_life *life, bool *alive)
+static inline ptxrt_status check_alive(const driver *api, const context_life *life, bool *alive)
 {
     unsigned long long id = 0;
     CUresult result = api->cuCtxGetId(life->context, &id);
@@ -109,7 +104,7 @@ static ptxrt_status check_alive(const driver *api, const context_life *life, boo
     return driver_check(api, result, "cuCtxGetId");
 }
 
-static ptxrt_status renew(ptxrt_device *device, const context_life *dead)
+COLD static ptxrt_status renew(ptxrt_device *device, const context_life *dead)
 {
     ptxrt_status status = PTXRT_OK;
 
@@ -128,7 +123,8 @@ ptxrt_status context_enter(ptxrt_device *device, visit *stay)
     bool alive;
 
     *stay = (visit){.device = device, .life = atomic_load(&device->life)};
-    TRY(device_check_usable(device));
+    if (!device_is_usable(device))
+        return device_fail_unusable(device);
     TRY(check_alive(device->api, stay->life, &alive));
     if (!alive) {
         TRY(renew(device, stay->life));
@@ -142,7 +138,7 @@ context_life *context_if_alive(ptxrt_device *device)
     context_life *life = atomic_load(&device->life);
     bool alive = false;
 
-    if (life && !is_lost_in_fork(device))
+    if (life && device_is_usable(device))
         check_alive(device->api, life, &alive);
     return alive ? life : NULL;
 }
@@ -183,7 +179,7 @@ void context_close(ptxrt_device *device)
 {
     context_life *life = atomic_load(&device->life);
 
-    if (life && !is_lost_in_fork(device))
+    if (life && device_is_usable(device))
         release_context(device, life);
     while (life) {
         context_life *earlier = life->earlier;

@@ -39,8 +39,13 @@ typedef struct visit {
     int capture_mode;
 } visit;
 
-/* Fails for a bare target, and for a GPU after fork(). Takes no lock. */
-ptxrt_status device_check_usable(const ptxrt_device *device);
+/* False for a bare target, and for a GPU after fork(). Takes no lock. */
+static inline bool device_is_usable(const ptxrt_device *device)
+{
+    return device->info.kind == PTXRT_DEVICE_CUDA ? !driver_lost_in_fork() : device->api != NULL;
+}
+
+COLD ptxrt_status device_fail_unusable(const ptxrt_device *device);
 
 /* Makes the context current. Call context_leave() whether or not it succeeds. */
 ptxrt_status context_enter(ptxrt_device *device, visit *stay);

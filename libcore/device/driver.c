@@ -50,16 +50,12 @@ static const struct {
 };
 
 /* Like the driver's own state, these belong to the process rather than to a runtime. */
-static atomic_bool watching_forks, forked;
+static atomic_bool watching_forks;
+atomic_bool driver_forked;
 
 static void note_fork(void)
 {
-    atomic_store(&forked, true);
-}
-
-bool driver_lost_in_fork(void)
-{
-    return atomic_load_explicit(&forked, memory_order_relaxed);
+    atomic_store(&driver_forked, true);
 }
 
 ptxrt_status driver_fail_forked(void)

@@ -5,6 +5,8 @@
 #include "driver/emulator_api.h"
 #include "error.h"
 
+#include <stdatomic.h>
+
 enum { DRIVER_BUILD_BYTES = 320 };
 
 typedef struct driver {
@@ -26,10 +28,16 @@ ptxrt_status driver_load_emulator(driver *emulator, const char *directory);
 void driver_unload(driver *api);
 
 /* True in the child of a process that had initialised the real driver. */
-bool driver_lost_in_fork(void);
+static inline bool driver_lost_in_fork(void)
+{
+    extern __attribute__((visibility("hidden"))) atomic_bool driver_forked;
+
+    return atomic_load_explicit(&driver_forked, memory_order_relaxed);
+}
+
 ptxrt_status driver_fail_forked(void);
 
-__attribute__((cold)) void driver_explain(const driver *api, CUresult result, const char *function);
+COLD void driver_explain(const driver *api, CUresult result, const char *function);
 
 static inline ptxrt_status driver_check(const driver *api, CUresult result, const char *function)
 {

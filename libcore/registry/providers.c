@@ -1,6 +1,9 @@
 /* From a kernel's name to its providers. */
 #include "registry.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 static ptxrt_attribute default_of(const ptxrt_attribute_spec *spec)
 {
     ptxrt_attribute value = {.present = spec->presence == PTXRT_DEFAULTED};
@@ -18,6 +21,12 @@ static ptxrt_attribute default_of(const ptxrt_attribute_spec *spec)
     return value;
 }
 
+static void name_argument(provider *kernel, uint32_t number, const char *name)
+{
+    kernel->names[number] = name;
+    kernel->by_initial[initial_of(name)] |= UINT64_C(1) << number;
+}
+
 static ptxrt_status digest_schema(provider *kernel, arena *memory)
 {
     const ptxrt_kernel_spec *spec = kernel->info.spec;
@@ -26,12 +35,14 @@ static ptxrt_status digest_schema(provider *kernel, arena *memory)
     if (!kernel->defaults)
         return fail_no_memory();
     for (uint32_t i = 0; i < spec->operand_count; i++) {
+        name_argument(kernel, i, spec->operands[i].name);
         if (spec->operands[i].flags & PTXRT_OPERAND_OUT)
             kernel->outputs |= 1U << i;
         if (!(spec->operands[i].flags & PTXRT_OPERAND_OPTIONAL))
             kernel->required_operands |= 1U << i;
     }
     for (uint32_t i = 0; i < spec->attribute_count; i++) {
+        name_argument(kernel, FIRST_ATTRIBUTE + i, spec->attributes[i].name);
         kernel->defaults[i] = default_of(&spec->attributes[i]);
         if (spec->attributes[i].presence == PTXRT_REQUIRED)
             kernel->required_attributes |= 1U << i;
@@ -39,7 +50,7 @@ static ptxrt_status digest_schema(provider *kernel, arena *memory)
     return PTXRT_OK;
 }
 
-static route *find_route(const registry *plugins, const char *name)
+static inline route *find_route(const registry *plugins, const char *name)
 {
     route *found;
 
@@ -94,7 +105,7 @@ ptxrt_status registry_add_kernels(registry *plugins, arena *memory, const plugin
     return PTXRT_OK;
 }
 
-static ptxrt_status fail_if_turned_off(const registry *plugins, const char *name)
+COLD static ptxrt_status fail_if_turned_off(const registry *plugins, const char *name)
 {
     for (size_t i = 0; i < plugins->providers.count; i++) {
         const provider *kernel = plugins->providers.at[i];
@@ -112,7 +123,7 @@ static ptxrt_status fail_if_turned_off(const registry *plugins, const char *name
     return PTXRT_OK;
 }
 
-static ptxrt_status fail_unknown(const registry *plugins, const char *name)
+COLD static ptxrt_status fail_unknown(const registry *plugins, const char *name)
 {
     suggestion nearest = {.typed = name};
     const char *lead = "; the kernels are ";

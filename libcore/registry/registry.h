@@ -5,7 +5,7 @@
 #include "config/config.h"
 
 #define HASH_NONFATAL_OOM 1
-#define HASH_FUNCTION HASH_FNV /* the quickest of uthash's on short names */
+#define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
 #include <uthash.h>
 
 typedef struct plugin {
@@ -16,6 +16,8 @@ typedef struct plugin {
     uint32_t kernel_count;
 } plugin;
 
+enum { FIRST_ATTRIBUTE = PTXRT_MAX_OPERANDS, INITIALS = 32 };
+
 /* One kernel of one plugin, with what binding a call needs worked out beforehand. */
 typedef struct provider {
     ptxrt_kernel_info info;
@@ -24,7 +26,15 @@ typedef struct provider {
     uint32_t index;                                           /* among the plugin's kernels */
     uint32_t outputs, required_operands, required_attributes; /* a bit for each */
     ptxrt_attribute *defaults;
+    /* Arguments are numbered as operands, and then from FIRST_ATTRIBUTE as attributes. */
+    const char *names[FIRST_ATTRIBUTE + PTXRT_MAX_ATTRIBUTES];
+    uint64_t by_initial[INITIALS]; /* a bit for each whose name may open with that letter */
 } provider;
+
+static inline size_t initial_of(const char *name)
+{
+    return (unsigned char)name[0] % INITIALS;
+}
 
 /* A name that a call may use, and one of the providers that it reaches. */
 typedef struct route {

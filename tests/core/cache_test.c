@@ -135,6 +135,17 @@ START_TEST(does_not_use_a_directory_that_others_control)
 }
 END_TEST
 
+START_TEST(root_makes_nothing_in_another_user_s_home)
+{
+    bool given_away = chown(".", geteuid() + 1, (gid_t)-1) == 0;
+
+    unsetenv("PTXRT_CACHE_DIR");
+    start_toy(NULL, "emulator");
+    EXPECT_OK(TOY_RUN(test_device, "scale"));
+    ck_assert_int_eq(count_files(".cache/ptxrt/*"), !given_away);
+}
+END_TEST
+
 START_TEST(a_full_disk_costs_only_speed)
 {
     int outcome;
@@ -257,6 +268,7 @@ int main(void)
     tcase_add_test(tests, can_be_turned_off);
     tcase_add_loop_test(tests, does_not_use_a_directory_that_others_control, 0,
                         COUNT_OF(untrusted));
+    tcase_add_test(tests, root_makes_nothing_in_another_user_s_home);
     tcase_add_test(tests, a_full_disk_costs_only_speed);
     tcase_add_test(tests, stays_under_the_cap_and_keeps_what_is_used);
     tcase_add_test(tests, a_shared_directory_is_filled_for_all_and_only_read);
