@@ -104,8 +104,7 @@ static void choose_tiling(plan *p)
     variant *v = &p->variant;
     uint64_t filling = (uint64_t)p->limits->multiprocessors * p->limits->threads_per_multiprocessor;
     bool is_small = p->count <= filling * v->width;
-    bool loads_twice = v->access[RESIDUAL] != ACCESS_ABSENT || margin_of(v);
-    uint32_t loads = loads_twice && v->width > 1 ? LOADS / 2 : LOADS;
+    uint32_t loads = margin_of(v) ? LOADS / 2 : LOADS; /* skewed loads come in pairs */
 
     v->threads = ptx_tiling_or(p->tiling, TILING_THREADS, is_small ? SMALL_CALL_THREADS : THREADS);
     v->loads = ptx_tiling_or(p->tiling, TILING_LOADS, is_small ? 1 : loads);

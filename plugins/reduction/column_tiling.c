@@ -31,10 +31,10 @@ static void plan_lone_columns(plan *p, uint32_t width, uint64_t stride)
     v->loads = (uint8_t)column_loads(p, a->length);
     a->step = stride;
     a->window = (a->length - 1) * stride + (uint64_t)width * p->element_bytes;
+    p->tasks_per_block = v->threads;
     split(p, tasks, tasks, ptx_shift_up(a->length, v->loads));
     v->stores_vectors = !v->is_split && (uint64_t)a->dimensions[0].strides[Y] == y_bytes &&
                         (y_bits & (ptx_least(width * y_bytes, PTX_VECTOR_BYTES) - 1)) == 0;
-    p->tasks_per_block = v->threads;
 }
 
 /* Narrow, dense rows off the vector grid: the threads read whole rows as one flat run. */
@@ -59,9 +59,8 @@ static uint32_t tile_vectors(const plan *p, uint64_t vectors)
 {
     const variant *v = &p->variant;
     uint64_t all_vectors = p->arguments.outputs >> ptx_log2_up(v->width);
-    uint32_t across = TILE_VECTORS;
+    uint32_t across = v->is_ragged ? RAGGED_TILE_VECTORS : TILE_VECTORS;
 
-    /* Ragged tiles overlap by a vector, so they stay wide. */
     if (!v->is_ragged && all_vectors * v->threads < 2 * resident_threads(p) * across)
         across /= 2;
     if (!v->is_ragged && all_vectors * v->threads < resident_threads(p) * across &&
@@ -113,8 +112,10 @@ static void plan_column_tiles(plan *p, uint32_t width, uint64_t stride, bool is_
     uint64_t steps = ptx_divide_up(a->length, t->lines);
     uint64_t tasks = t->tiles.value * (v->kept_rank > 1 ? a->outputs / inner : 1);
     v->loads = (uint8_t)column_loads(p, ptx_most(steps, VECTOR_LOADS));
-    split(p, tasks, tasks * v->threads, ptx_shift_up(steps, v->loads));
     p->tasks_per_block = 1;
+    /* Deep loads take twice the registers, so half as many threads fill the GPU. */
+    uint64_t threads = tasks * v->threads * ptx_shift_up(v->loads, VECTOR_LOADS);
+    split(p, tasks, threads, ptx_shift_up(steps, v->loads));
 }
 
 bool plan_columns(plan *p)
@@ -138,7 +139,7 @@ bool plan_columns(plan *p)
     uint32_t down = p->tiling[TILING_THREADS];
     if (!is_ragged && (down ? down == 1 : is_short || fills_gpu))
         plan_lone_columns(p, width, (uint64_t)stride);
-    else if (a->length >= SHORT_COLUMN || down)
+    else if (a->length >= (down ? 2 : SHORT_COLUMN))
         plan_column_tiles(p, width, (uint64_t)stride, is_ragged);
     else
         return false;

@@ -1,4 +1,5 @@
 #include "kernel.h"
+#include "tuning.h"
 
 #include <string.h>
 
@@ -183,7 +184,8 @@ ptxrt_status reduction_emit(const void *key, uint32_t key_bytes, const ptxrt_tar
                 .type = computes_in_f64(&v) ? PTX_F64 : PTX_F32,
                 .element_bytes = (int32_t)ptxrt_dtype_bytes(v.x_dtype),
                 .merger = {op->merge, op}};
-    ptx_begin(&w, target, (ptx_kernel){op->name, argument_bytes(&v), v.threads, 0});
+    uint32_t least_blocks = (uint32_t)ptx_shift_up(LEAST_RESIDENT_THREADS, v.threads);
+    ptx_begin(&w, target, (ptx_kernel){op->name, argument_bytes(&v), v.threads, least_blocks});
     k.identity = identity_of(&k);
     generators[v.layout](&k);
     return ptx_finish(&w, host);

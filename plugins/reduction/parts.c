@@ -1,19 +1,37 @@
 /* The launches that read no element of x. */
 #include "kernel.h"
 
-/* A part past the last is the identity. Its load reads `first` again, which needs no guard. */
-static ptx_state load_part(const kernel *k, ptx_place parts, ptx_value first, ptx_value part,
-                           ptx_value count)
+/* Gives the identity where the guard fails. */
+static ptx_state load_part(const kernel *k, ptx_place place, ptx_value guard)
 {
-    ptx_value is_real = ptx_same(part, first) ? PTX_ALWAYS : ptx_lt(part, count);
-    ptx_value slot = ptx_select(is_real, part, first);
+    ptx_state state = k->identity;
+    int32_t value_bytes = ptx_state_bytes(state) / state.count;
 
-    slot = ptx_mul(slot, ARG(k, outputs));
-    ptx_state state =
-        ptx_state_load(ptx_step(parts, slot, ptx_state_bytes(k->identity)), k->identity);
-    for (int i = 0; i < state.count; i++)
-        state.at[i] = ptx_select(is_real, state.at[i], k->identity.at[i]);
+    for (int i = 0; i < state.count; i++) {
+        ptx_value value = ptx_load(ptx_skip(place, i * value_bytes), state.at[i].type, guard);
+        state.at[i] = ptx_select(guard, value, state.at[i]);
+    }
     return state;
+}
+
+/* Merges the parts `first`, `first` + members and so on, of the output at `parts`. */
+static ptx_state merge_trip(const kernel *k, ptx_place parts, ptx_value first, ptx_value count)
+{
+    const variant *v = k->v;
+    ptx_value part_bytes = ptx_mul(ARG(k, outputs), ptx_state_bytes(k->identity));
+    ptx_value left = ptx_sub(count, first);
+    ptx_state states[MOST_LOADS] = {{0}};
+
+    parts.address = ptx_fma(first, part_bytes, parts.address);
+    part_bytes = ptx_mul(part_bytes, v->members);
+    for (int i = 0; i < v->loads; i++) {
+        states[i] = load_part(k, parts, i ? ptx_gt(left, i * v->members) : PTX_ALWAYS);
+        parts.address = ptx_add(parts.address, part_bytes);
+    }
+    for (int half = v->loads / 2; half > 0; half /= 2)
+        for (int i = 0; i < half; i++)
+            states[i] = k->op->merge(states[i], states[i + half], k->op);
+    return states[0];
 }
 
 /* A team merges each output's parts, always in the same order. Teams interleave, so that
@@ -31,15 +49,8 @@ void emit_parts(const kernel *k)
     ptx_state total = start_total(k);
 
     ptx_comment(k->w, "Each thread merges its share of the parts");
-    PTX_FOR (first, start, count, step) {
-        ptx_state states[MOST_LOADS] = {{0}};
-        for (int i = 0; i < v->loads; i++)
-            states[i] = load_part(k, parts, first, ptx_add(first, i * v->members), count);
-        for (int half = v->loads / 2; half > 0; half /= 2)
-            for (int i = 0; i < half; i++)
-                states[i] = k->op->merge(states[i], states[i + half], k->op);
-        absorb(k, &total, states[0]);
-    }
+    PTX_FOR (first, start, count, step)
+        absorb(k, &total, merge_trip(k, parts, first, count));
     ptx_comment(k->w, "Merge over the team, whose first thread stores the result");
     ptx_team_merge(&team, &total, 1, k->merger);
     ptx_value y = locate_output(k, s.task).addresses[Y];

@@ -39,10 +39,11 @@ static ptxrt_status finish_rows(plan *p, uint64_t vectors, ptxrt_host *host)
                           v->width);
 
     uint64_t outputs = p->arguments.outputs;
+    p->tasks_per_block = v->threads >> ptx_log2_up(v->members);
     split(p, outputs, outputs * team, ptx_shift_up(vectors, team * v->loads));
     if (!v->loops && v->members <= PTX_WARP && v->loads < fit_registers(p, VECTOR_LOADS))
         v->rows = (uint8_t)(fit_registers(p, VECTOR_LOADS) >> ptx_log2_up(v->loads));
-    p->tasks_per_block = (uint64_t)(v->threads >> ptx_log2_up(v->members)) * v->rows;
+    p->tasks_per_block *= v->rows;
     return PTXRT_OK;
 }
 

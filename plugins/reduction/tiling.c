@@ -1,7 +1,7 @@
 /* Which layout reads x, and into how many parts its tasks are cut. */
 #include "tiling.h"
 
-static uint64_t wanted_parts(const plan *p, uint64_t threads, uint64_t trips)
+static uint64_t wanted_parts(const plan *p, uint64_t tasks, uint64_t threads, uint64_t trips)
 {
     const arguments *a = &p->arguments;
     uint64_t resident = resident_threads(p);
@@ -11,7 +11,11 @@ static uint64_t wanted_parts(const plan *p, uint64_t threads, uint64_t trips)
     uint64_t to_balance = WAVES * resident / threads;
     uint64_t parts = ptx_most(to_balance / WAVES, ptx_least(to_balance, trips / PART_TRIPS));
     uint64_t bytes = a->length * a->segments * p->element_bytes;
-    return ptx_least(parts, bytes / (BYTES_PER_STATE_BYTE * state_bytes(&p->variant)));
+    uint64_t worthwhile = bytes / (BYTES_PER_STATE_BYTE * state_bytes(&p->variant));
+    if (parts <= worthwhile)
+        return parts;
+    uint64_t to_reach_all = p->limits->multiprocessors / ptx_shift_up(tasks, p->tasks_per_block);
+    return ptx_least(parts, ptx_most(worthwhile, to_reach_all));
 }
 
 void set_parts(plan *p, uint64_t tasks, uint64_t parts, uint64_t run_trips)
@@ -38,7 +42,7 @@ void split(plan *p, uint64_t tasks, uint64_t threads, uint64_t run_trips)
     uint64_t parts = p->tiling[TILING_PARTS];
 
     if (!parts)
-        parts = wanted_parts(p, threads, trips);
+        parts = wanted_parts(p, tasks, threads, trips);
     parts = ptx_most(ptx_least(parts, trips), ptx_divide_up(trips, MOST_TRIPS));
     p->variant.loops = trips > 1 || p->variant.loops;
     set_parts(p, tasks, parts, run_trips);

@@ -7,7 +7,8 @@
 
 /* Cuts each task into about that many parts, given the trips that one run takes. */
 void set_parts(plan *p, uint64_t tasks, uint64_t parts, uint64_t run_trips);
-/* Also chooses how many. `threads` is what all the tasks take before any is cut. */
+/* Also chooses how many. `threads` is what all the tasks take before any is cut,
+ * and p->tasks_per_block must be set. */
 void split(plan *p, uint64_t tasks, uint64_t threads, uint64_t run_trips);
 
 ptxrt_status plan_vector_rows(plan *p, bool is_ragged, ptxrt_host *host);

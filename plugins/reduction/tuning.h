@@ -6,6 +6,9 @@
 enum {
     /* Eight such blocks fill a multiprocessor, and one's barrier stalls few warps. */
     THREADS = 256,
+    /* Told of no register budget, ptxas saves registers by delaying loads until earlier ones have
+     * been used. This one allows 128, and a kernel takes only what it needs. */
+    LEAST_RESIDENT_THREADS = 512,
     /* A row that has the GPU to itself goes quicker in one trip of a larger block. */
     LONE_ROW_THREADS = 512,
     /* 64 bytes a thread in 16 registers: 128 KB in flight at full occupancy. */
@@ -22,12 +25,15 @@ enum {
     WAVES = 4,
     /* as long as each still makes this many trips. */
     PART_TRIPS = 8,
-    /* A part reads this many times its state's size, so states add under 2% to the traffic. */
-    BYTES_PER_STATE_BYTE = 128,
+    /* A part reads this many times its state's size, so states add under 1% to the traffic,
+     * unless that would leave multiprocessors with no block. */
+    BYTES_PER_STATE_BYTE = 256,
     /* Accuracy, not speed: a thread's chain of merges stays this short at any length. */
     MOST_TRIPS = 32,
     /* A tile of columns is a warp's 512 bytes wide, or narrower if that makes too few blocks. */
     TILE_VECTORS = 32,
+    /* Tiles off the vector grid overlap by a vector, so they are wider. */
+    RAGGED_TILE_VECTORS = 64,
     /* Up to this many rows, a thread walks a column alone; a board would cost more than it. */
     SHORT_COLUMN = 16,
     /* Teams pay for ragged ends from this many bytes a row; shorter rows go as slabs. */

@@ -1,0 +1,13 @@
+bias_add_tests = \
+	tests/kernels/bias_add_cases_test \
+	tests/kernels/bias_add_ptxas_test \
+	tests/kernels/bias_add_plugin_test
+check_PROGRAMS += $(bias_add_tests)
+TESTS += $(bias_add_tests)
+
+tests_kernels_bias_add_cases_test_CPPFLAGS = $(test_cppflags)
+tests_kernels_bias_add_cases_test_LDADD = $(kernel_test_libs)
+tests_kernels_bias_add_ptxas_test_CPPFLAGS = $(test_cppflags)
+tests_kernels_bias_add_ptxas_test_LDADD = $(kernel_test_libs)
+tests_kernels_bias_add_plugin_test_CPPFLAGS = $(test_cppflags)
+tests_kernels_bias_add_plugin_test_LDADD = $(isolation_test_libs)

@@ -8,6 +8,8 @@ tests_kernels_harness_libcall_la_CPPFLAGS = $(test_cppflags)
 tests_kernels_harness_libcall_la_SOURCES = \
 	tests/kernels/harness/call.c \
 	tests/kernels/harness/call.h \
+	tests/kernels/harness/draw.c \
+	tests/kernels/harness/draw.h \
 	tests/kernels/harness/isolation.c \
 	tests/kernels/harness/isolation.h \
 	tests/kernels/harness/tensor.c \

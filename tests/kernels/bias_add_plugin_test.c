@@ -1,0 +1,78 @@
+/* The bias_add plugin alone: dlopen and its four functions. */
+#include "harness/isolation.h"
+
+#include <string.h>
+
+START_TEST(it_is_sound)
+{
+    expect_sound_plugin((const char *const[]){"bias_add", NULL});
+}
+END_TEST
+
+static const refusal refusals[] = {
+    {"bias_add x=f32:2x3 bias=f32:2", PTXRT_INVALID,
+     "bias has shape [2], but must be [3] to match axis 1 of x, [2, 3]"},
+    {"bias_add x=f32:2x3 bias=f32:1x3", PTXRT_INVALID, "bias has shape [1, 3]"},
+    {"bias_add x=f32:2x3 bias=f32:3 axis=2", PTXRT_INVALID, "axis 2 is out of range"},
+    {"bias_add x=f32:2x3 bias=f32:3 residual=f32:2", PTXRT_INVALID, "residual has shape [2]"},
+    {"bias_add x=f32:2x3 bias=f32:3 tiling=16", PTXRT_INVALID, "threads is 16"},
+    {"bias_add x=f32:2x3 bias=f32:3 tiling=64,3", PTXRT_INVALID, "a power of two from 1 to 8"},
+    {"bias_add x=f32:9000000000000x4096@same0 bias=f32:4096", PTXRT_UNSUPPORTED, "a grid holds"},
+};
+
+START_TEST(a_refusal)
+{
+    expect_refusal(&refusals[_i], &volta);
+}
+END_TEST
+
+static const struct {
+    const char *arguments, *label;
+} choices[] = {
+    {"x=bf16:32x4096 bias=bf16:4096", "flat rank=2 width=8 loads=1"},
+    {"x=f32:9999x768 bias=f32:768", "loads=4 threads=256 x=vector bias=vector"},
+    {"x=f32:9999999x3 bias=f32:3", "x=vector bias=cyclic"},
+    {"x=bf16:2670x50257 bias=bf16:50257", "x=vector bias=cyclic"},
+    {"x=bf16:2x9999999 bias=bf16:9999999", "x=vector bias=skewed"},
+    {"x=f32:99x64x56x56 bias=f32:64 axis=1", "x=vector bias=repeated"},
+    {"x=f32:99x64x7x7 bias=f32:64 axis=1", "planes"},
+    {"x=f32:999x768@pad8 bias=f32:768", "x=vector bias=vector"},
+    {"x=f32:999x768@off1 bias=f32:768", "x=skewed"},
+    {"x=f32:999x768@swap bias=f32:768 y=@swap", "x=vector"},
+    {"x=f32:999x768 bias=f32:768 y=@step", "width=1"},
+};
+
+START_TEST(a_launch_choice)
+{
+    answers out;
+
+    ask(&out, &hopper, "bias_add %s", choices[_i].arguments);
+    ck_assert_int_eq(out.launch_count, 1);
+    ck_assert_uint_eq(out.scratch_bytes, 0);
+    ck_assert_msg(strstr(out.launches[0].label, choices[_i].label), "%s chose %s",
+                  choices[_i].arguments, out.launches[0].label);
+}
+END_TEST
+
+static const char *const growing[] = {"bias_add x=bf16:32768x4096 bias=bf16:4096",
+                                      "bias_add x=bf16:99x32768 bias=bf16:32768",
+                                      "bias_add x=f32:8x64x32768 bias=f32:64 axis=1"};
+
+START_TEST(a_growing_length_needs_few_variants)
+{
+    ck_assert_int_le(count_variants(growing[_i], 32768), 64);
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite = suite_create("bias_add plugin");
+    TCase *alone = add_case(suite, "alone");
+
+    isolate("bias_add");
+    tcase_add_test(alone, it_is_sound);
+    tcase_add_loop_test(alone, a_refusal, 0, COUNT_OF(refusals));
+    tcase_add_loop_test(alone, a_launch_choice, 0, COUNT_OF(choices));
+    tcase_add_loop_test(alone, a_growing_length_needs_few_variants, 0, COUNT_OF(growing));
+    return run_suite(suite);
+}
