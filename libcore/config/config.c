@@ -254,8 +254,9 @@ static ptxrt_status is_for_this_host(const config *settings, const list *lines, 
                      line->origin, line->key);
             return PTXRT_OK;
         }
-        if (!*line->value)
-            return fail(PTXRT_BAD_CONFIG, "%s: host: expected names or globs", line->origin);
+        if (value_check_hosts(line->value) != PTXRT_OK)
+            return fail_within(PTXRT_BAD_CONFIG, "%s: host = '%.200s': ", line->origin,
+                               line->value);
         asked = line;
         matched |= value_matches_host(line->value, host);
     }

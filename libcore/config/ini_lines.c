@@ -18,19 +18,27 @@ typedef struct line_reader {
     char line[INI_LONGEST_LINE + 1];
 } line_reader;
 
-/* The last three arrive by pasting and as byte order marks: U+00A0, U+200B and U+FEFF. */
-static const char *const blanks[] = {" ",        "\t",           "\f",          "\v",
-                                     "\xc2\xa0", "\xe2\x80\x8b", "\xef\xbb\xbf"};
+/* Pasting brings no-break and zero-width spaces, and editors a byte order mark. */
+static void clean_invisibles(char *line)
+{
+    char *to = line;
+
+    for (const char *from = line; *from;) {
+        if (strncmp(from, "\xc2\xa0", 2) == 0) {
+            *to++ = ' ';
+            from += 2;
+        } else if (strncmp(from, "\xe2\x80\x8b", 3) == 0 || strncmp(from, "\xef\xbb\xbf", 3) == 0) {
+            from += 3;
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
+}
 
 static char *skip_blanks(char *text)
 {
-    for (size_t i = 0; i < COUNT_OF(blanks);) {
-        size_t length = strlen(blanks[i]);
-        bool found = strncmp(text, blanks[i], length) == 0;
-        text += found ? length : 0;
-        i = found ? 0 : i + 1;
-    }
-    return text;
+    return text + strspn(text, " \t\f\v");
 }
 
 static char *trim(char *text)
@@ -71,11 +79,21 @@ static char *find_comment(char *line)
     return NULL;
 }
 
+static bool strip_comment(char *line, size_t length)
+{
+    line[length] = '\0';
+    clean_invisibles(line);
+    char *comment = find_comment(line);
+    if (comment)
+        *comment = '\0';
+    return comment != NULL;
+}
+
 /* The next line, trimmed and without its comment; NULL at the end or on an error. */
 static char *read_line(line_reader *reader)
 {
     size_t length = 0;
-    bool cut = false;
+    bool in_long_comment = false;
     int c = getc(reader->file);
 
     if (c == EOF)
@@ -87,20 +105,15 @@ static char *read_line(line_reader *reader)
             return refuse(reader, "the file holds a NUL byte, as UTF-16 does; save it as UTF-8");
         if (length < INI_LONGEST_LINE) {
             reader->line[length++] = (char)c;
-        } else if (!cut) {
-            reader->line[length] = '\0';
-            if (!find_comment(reader->line))
+        } else if (!in_long_comment) {
+            in_long_comment = strip_comment(reader->line, length);
+            if (!in_long_comment)
                 return refuse(reader, "the line is longer than 8192 bytes");
-            cut = true;
         }
     }
     if (c == '\r' && (c = getc(reader->file)) != '\n')
         ungetc(c, reader->file);
-    reader->line[length] = '\0';
-
-    char *comment = find_comment(reader->line);
-    if (comment)
-        *comment = '\0';
+    strip_comment(reader->line, length);
     return trim(reader->line);
 }
 

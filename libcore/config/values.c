@@ -10,6 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define HOST_SEPARATORS ",; \t"
+
 bool value_is_switch(const char *text, bool *on)
 {
     static const char *const words[] = {"off", "on", "no", "yes", "false", "true", "0", "1"};
@@ -83,13 +85,40 @@ ptxrt_status value_parse_path(config *settings, const char *text, const char **p
     return PTXRT_OK;
 }
 
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+ptxrt_status value_check_hosts(const char *globs)
+{
+    bool in_brackets = false;
+
+    if (!globs[strspn(globs, HOST_SEPARATORS)])
+        return fail(PTXRT_BAD_CONFIG, "expected host names or globs");
+    for (const char *at = globs; *at; at++) {
+        bool separates = strchr(HOST_SEPARATORS, *at);
+        if (!separates && !strchr("-_.*?[]!^", *at) && !(isascii(*at) && isalnum(*at)))
+            return fail(PTXRT_BAD_CONFIG,
+                        "host names have only ASCII letters, digits, '-' and '.'");
+        in_brackets = *at == '[' || (in_brackets && *at != ']');
+        bool long_number =
+            in_brackets && *at == '-' &&
+            ((is_digit(at[-1]) && is_digit(at[-2])) || (is_digit(at[1]) && is_digit(at[2])));
+        if (long_number || (in_brackets && separates))
+            return fail(PTXRT_BAD_CONFIG, "in a glob, [...] stands for one character; write "
+                                          "gpu[01-12] as gpu0[1-9], gpu1[0-2]");
+    }
+    return PTXRT_OK;
+}
+
 bool value_matches_host(const char *globs, const char *host)
 {
     char words[INI_LONGEST_LINE + 1], short_name[HOST_NAME_MAX + 1], *rest = words;
 
     snprintf(words, sizeof words, "%s", globs);
     snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(host, "."), host);
-    for (char *glob; (glob = strsep(&rest, ",; \t"));) {
+    for (char *glob; (glob = strsep(&rest, HOST_SEPARATORS));) {
         if (*glob && (fnmatch(glob, host, FNM_CASEFOLD) == 0 ||
                       fnmatch(glob, short_name, FNM_CASEFOLD) == 0))
             return true;

@@ -58,6 +58,7 @@ static const struct {
     {"[match]\nhost = no-such-host\n[cache]\nenabled = no\n", ""},
     {"[cache]\nenabled = perhaps\n[match]\nhost = no-such-host\n", ""},
     {"[match]\nhost = no-such-host, *\n[cache]\nenabled = no\n", "cache.enabled=no@4|"},
+    {"[match]\nhost = x[1-4],\xc2\xa0*\n[cache]\nenabled = no\n", "cache.enabled=no@4|"},
     {"[match]\nhost = *\nhost = no-such-host\n[cache]\nenabled = no\n", "cache.enabled=no@5|"},
 };
 
@@ -95,6 +96,10 @@ static const struct {
     {"[cache]\ndirectory = \xe2\x80\x9c/c\xe2\x80\x9d\n", "test.conf:2: ...typographic"},
     {"[search]\npath = /a:/b\n", "test.conf:2: ...repeat the key"},
     {"[match]\nhost =\n", "test.conf:2: host"},
+    {"[match]\nhost = gpu[01-12]\n", "test.conf:2: ...one character"},
+    {"[match]\nhost = gpu[1,3]\n", "test.conf:2: ...one character"},
+    {"[match]\nhost = a, \"b\"\n", "test.conf:2: ...only ASCII letters"},
+    {"[match]\nhost = gpu\xe2\x80\x93z\n", "test.conf:2: ...only ASCII letters"},
 };
 
 START_TEST(names_a_mistake_with_its_line)
