@@ -161,13 +161,14 @@ START_TEST(hidden_columns_have_no_effect)
 }
 END_TEST
 
-/* Scaling before subtracting loses four digits near 1e4, and gives NaN near 1e10. */
+/* Scaling before subtracting loses four digits near 1e4, and gives NaN near 1e10. There the scales
+ * have few bits, so that the reference's own products are exact. */
 START_TEST(large_and_distant_scores_stay_accurate)
 {
     static const struct {
         double centre, spread, scale;
-    } cases[] = {{1e4, 30, 0.7}, {-1e4, 30, -1.3},  {3e4, 9, 3},      {0, 43, 1},
-                 {0, 430, 0.1},  {1e10, 4e3, 1e-2}, {0, 3e38, 1e-37}, {0, 350, 1}};
+    } cases[] = {{1e4, 30, 0.7}, {-1e4, 30, -1.3},    {3e4, 9, 3},      {0, 43, 1},
+                 {0, 430, 0.1},  {1e10, 4e3, 0x1p-7}, {0, 3e38, 1e-37}, {0, 350, 1}};
     uint64_t seed = 3;
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -178,7 +179,7 @@ START_TEST(large_and_distant_scores_stay_accurate)
         for (int j = 0; j < x->count; j++)
             tensor_set(x, j, cases[i].centre + cases[i].spread * random_between(&seed, -1, 1));
         if (i % 2)
-            tensor_fill(call_tensor(call, "row_scale"), 0.9);
+            tensor_fill(call_tensor(call, "row_scale"), cases[i].centre > 1e9 ? 0.75 : 0.9);
         else
             tensor_fill(call_tensor(call, "sink"),
                         (cases[i].centre + cases[i].spread) * cases[i].scale);
@@ -198,8 +199,13 @@ static const struct {
     {"softmax x=f32:3", 1, 1, {-INFINITY}, {NAN}, 0},       /* pytorch#25110 */
     {"softmax x=f32:3 dead_rows=zero", 1, 1, {-INFINITY}, {0}, 0},
     {"softmax x=f32:3 dead_rows=one_hot", 1, 2, {-INFINITY}, {1, 0}, 0},
-    {"softmax x=f32:3 scale=0.1", 3, 3, {1, 2, 3}, {0.30061, 0.33222, 0.36717}, 6e-6}, /* mxnet#11466
-                                                                                        */
+    {"softmax x=f32:3 scale=0.1",
+     3,
+     3,
+     {1, 2, 3},
+     {0.30061, 0.33222, 0.36717},
+     6e-6}, /* mxnet#11466
+             */
     {"causal_softmax x=f32:2x5 align=bottom_right",
      1,
      6,

@@ -1,0 +1,12 @@
+check_LTLIBRARIES += tests/sdk/functions.la
+tests_sdk_functions_la_SOURCES = tests/sdk/functions_plugin.c
+tests_sdk_functions_la_CPPFLAGS = $(sdk_cppflags)
+tests_sdk_functions_la_LDFLAGS = $(test_module_flags)
+tests_sdk_functions_la_LIBADD = $(sdk_library)
+
+check_PROGRAMS += tests/sdk/functions_cases_test tests/sdk/writer_test
+TESTS += tests/sdk/functions_cases_test tests/sdk/writer_test
+tests_sdk_functions_cases_test_CPPFLAGS = $(test_cppflags)
+tests_sdk_functions_cases_test_LDADD = $(kernel_test_libs)
+tests_sdk_writer_test_CPPFLAGS = $(test_cppflags) -I$(srcdir)/sdk/include
+tests_sdk_writer_test_LDADD = $(sdk_library) $(isolation_test_libs)
