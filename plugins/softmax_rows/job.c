@@ -11,13 +11,15 @@ softmax_real softmax_real_of(double value)
 void softmax_prepare(const ptxrt_call *call, ptx_row_job *job, softmax_arguments *arguments)
 {
     const ptxrt_attribute *softcap = ptxrt_call_attribute(call, SOFTMAX_SOFTCAP);
+    const ptxrt_operand *mask = ptxrt_call_operand(call, SOFTMAX_MASK);
     double scale = ptxrt_call_attribute(call, SOFTMAX_SCALE)->real;
 
     for (uint32_t i = 0; i <= SOFTMAX_LSE; i++)
         job->operands[i] = ptxrt_call_operand(call, i);
     job->per_row =
         1U << SOFTMAX_SINK | 1U << SOFTMAX_LENGTHS | 1U << SOFTMAX_LSE | 1U << SOFTMAX_ROW_SCALE;
-    job->is_heavy = job->operands[SOFTMAX_MASK]->state != PTXRT_ABSENT;
+    /* Scores and a mask that are both still packed take no more room than the logits. */
+    job->is_heavy = mask->state != PTXRT_ABSENT && ptxrt_dtype_bytes(mask->dtype) > 2;
     job->limits_rows = job->operands[SOFTMAX_LENGTHS]->state != PTXRT_ABSENT;
     job->strategy = (ptx_strategy)ptxrt_call_attribute(call, SOFTMAX_STRATEGY)->integer;
     job->tiling = ptxrt_call_attribute(call, SOFTMAX_TILING);

@@ -50,15 +50,17 @@ static void tame_scale(softmax_logits *logits, ptx_type type)
     set_factor(logits, ptx_select(is_ordinary, rest, 1), type);
 }
 
-static void cap(ptx_writer *w, ptx_tile *tile, ptx_type type)
-{
-    ptx_value bound = real_argument(w, type, softcap);
-    ptx_value inverse = real_argument(w, type, inverse_softcap);
+typedef struct cap {
+    ptx_value scale, bound, inverse_bound;
+} cap;
 
-    for (int i = 0; i < tile->count; i++) {
-        ptx_value capped = ptx_bounded_tanh(tile->at[i], bound, inverse);
-        tile->at[i] = ptx_select(ptx_eq(tile->at[i], -INFINITY), -INFINITY, capped);
-    }
+static ptx_value scale_and_cap(ptx_value score, const void *context)
+{
+    const cap *c = context;
+    ptx_value logit = ptx_mul(score, c->scale);
+    ptx_value capped = ptx_bounded_tanh(logit, c->bound, c->inverse_bound);
+
+    return ptx_select(ptx_eq(logit, -INFINITY), -INFINITY, capped);
 }
 
 /* A cap or a mask needs the logits themselves, and leaves a factor of 1. */
@@ -72,8 +74,9 @@ static void cap_and_mask(ptx_writer *w, ptx_row *row, bool is_capped, softmax_lo
         ptx_row_load(row, SOFTMAX_MASK, 0, &mask);
     ptx_comment(w, "Scale, cap and mask");
     if (is_capped) {
-        multiply(tile, scale);
-        cap(w, tile, type);
+        cap c = {.scale = scale, .bound = real_argument(w, type, softcap)};
+        c.inverse_bound = real_argument(w, type, inverse_softcap);
+        ptx_row_map_live(row, tile, scale_and_cap, &c);
         scale = one;
     }
     for (int i = 0; i < mask.count; i++)

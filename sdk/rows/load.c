@@ -22,6 +22,23 @@ void ptx_row_hide(const ptx_row *row, ptx_tile *tile, double value)
             *element = ptx_select(is_live(row, slot, i, 1), *element, value);
 }
 
+void ptx_row_map_live(const ptx_row *row, ptx_tile *tile, ptx_element_fn *map, const void *context)
+{
+    ptx_value *element = tile->at;
+
+    for (const row_slot *slot = row->slots; slot < row->slots + row->slot_count; slot++) {
+        bool may_jump = row->runs[slot->run].live_to.writer && slot->width > 1;
+
+        for (int i = 0; i < slot->width; i++)
+            element[i] = may_jump ? ptx_variable(element[i]) : map(element[i], context);
+        if (may_jump)
+            PTX_IF (is_live(row, slot, 0, slot->width))
+                for (int i = 0; i < slot->width; i++)
+                    ptx_set(element[i], map(element[i], context));
+        element += slot->width;
+    }
+}
+
 /* The input is read once, and neighbouring threads use all of each sector. Other operands are often
  * broadcast, and gain from the L1. */
 static bool is_streamed(const ptx_row *row, int operand, int width)

@@ -103,6 +103,7 @@ ptxrt_status ptx_rows_launch(const ptx_row_job *job, const ptxrt_target *target,
     /* The dimensions are most of the plan, and few are used. */
     memset(&plan, 0, offsetof(row_plan, arguments.dimensions));
     plan.job = job;
+    plan.variant.is_heavy = job->is_heavy;
     memcpy(plan.variant.options, job->options, sizeof job->options);
     if (job->arguments)
         memcpy(plan.arguments.own, job->arguments, job->argument_bytes);

@@ -48,7 +48,7 @@ static budget budget_of(const row_plan *plan, const ptxrt_limits *limits)
         USUAL_THREAD_BYTES / (row_element_bytes(variant, PTX_ROW_INPUT) == 8 ? 8 : 4);
 
     /* Second operands, doubled loads and addresses of single elements all take registers. */
-    if (plan->job->is_heavy || variant->ends == ROW_ENDS_PADDED || width == 1)
+    if (variant->is_heavy || variant->ends == ROW_ENDS_PADDED || width == 1)
         elements /= 2;
     return (budget){
         .row = most(1, (uint64_t)plan->arguments.columns >> __builtin_ctz(variant->along)),

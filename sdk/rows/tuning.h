@@ -18,6 +18,14 @@ enum {
      * sequence needs few variants. Larger teams serve vocabularies, whose width is fixed. */
     MOST_ROUNDED_TEAM = 1024,
 
+    /* Registers beside the tile, for addresses, bounds and temporaries: twice as many in f64. With
+     * these ptxas 13 spills nothing. A small tile uses less than its budget. */
+    PLAIN_SPARE_REGISTERS = 24,
+    SPARE_REGISTERS = 30,
+    LEAST_REGISTER_BUDGET = 64,
+    THREAD_REGISTERS = 255,
+    MULTIPROCESSOR_REGISTERS = 65536,
+
     /* With fewer threads than this per multiprocessor, latency rules: spread rows thinner. */
     BUSY_THREADS = 256,
     /* Rows above this size are split when their teams would leave 3/4 of the GPU idle. The second

@@ -39,7 +39,7 @@ typedef struct row_variant {
     uint8_t rounds; /* rows that a team takes in turn, if any operand is staged; else 0 */
     uint8_t dimensions;
     uint8_t phase;
-    uint8_t unused;
+    uint8_t is_heavy;
 } row_variant;
 
 /* A launch passes only the dimensions that its variant has. */

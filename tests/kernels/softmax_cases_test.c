@@ -13,7 +13,7 @@ static const int widths[] = {1,    2,    3,    4,    5,    7,    8,     15,    1
                              2047, 2048, 2049, 4096, 5001, 8192, 16385, 32000, 50257};
 static const int long_widths[] = {65536, 131075, 262144, 1000003, 2200000};
 
-/* In a line, '$' stands for the dtype, and '#' for its compute type. */
+/* Patterns for call_expand(). */
 static const char *const lines[] = {
     "softmax x=$:",
     "softmax x=$:0x7",
@@ -108,14 +108,10 @@ static const char *const large_lines[] = {
 
 static void run_line(const char *line, const char *dtype, const char *strategy, int device)
 {
-    char text[LINE_BYTES], *end = text;
+    char text[LINE_BYTES];
     uint64_t seed = 2;
 
-    for (; *line; line++)
-        end = *line == '$'   ? stpcpy(end, dtype)
-              : *line == '#' ? stpcpy(end, strcmp(dtype, "f64") == 0 ? "f64" : "f32")
-                             : mempcpy(end, line, 1);
-    *end = '\0';
+    call_expand(text, line, dtype, "");
     if (strcmp(strategy, "cluster") == 0)
         device = 0;
     test_call *call = call_new("%s strategy=%s", text, strategy);

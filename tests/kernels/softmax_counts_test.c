@@ -52,8 +52,6 @@ static const struct {
     {"causal_softmax x=bf16:513x513", 45},
     {"causal_softmax x=bf16:32x8192 align=top_left", 30},
     {"causal_softmax x=bf16:8x50257 align=bottom_right window=4096", 45},
-    {"causal_softmax x=bf16:8x32768 mask=bf16:8x32768 scale=0.1 softcap=30 align=bottom_right", 45},
-    {"causal_softmax x=f32:8x32767 mask=f32:8x32767 scale=0.1 softcap=30 align=bottom_right", 45},
     {"softmax x=bf16:128x1000@pad24", 30},
     {"softmax x=f32:128x1001@pad23 y=@pad23", 45},
     {"softmax x=bf16:40000x3", 45},
@@ -68,6 +66,25 @@ static const struct {
 START_TEST(a_line_is_lean)
 {
     expect_lean(call_new("%s", lines[_i].line), lines[_i].instructions);
+}
+END_TEST
+
+START_TEST(fused_attention_reads_each_input_once)
+{
+    const char *dtype = float_dtypes[_i % 4];
+    int columns = _i < 4 ? 32768 : 32767;
+    test_call *call =
+        call_new("causal_softmax x=%s:2x%d mask=%s:2x%d scale=0.1 softcap=30 align=bottom_right",
+                 dtype, columns, dtype, columns);
+    ptxrt_emulator_counts counts = call_count(call, device_at(0));
+    uint64_t bytes = 2 * columns * ptxrt_dtype_bytes(_i % 4);
+
+    ck_assert_uint_eq(counts.launches, 1);
+    ck_assert_uint_le(counts.operands[0].read_bytes, bytes);
+    ck_assert_uint_le(counts.operands[2].read_bytes, bytes);
+    ck_assert_uint_eq(counts.total.written_bytes, bytes);
+    expect_softmax(call);
+    call_free(call);
 }
 END_TEST
 
@@ -109,6 +126,7 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(counts, softmax_is_lean, 0, COUNT_OF(widths));
     tcase_add_loop_test(counts, a_line_is_lean, 0, COUNT_OF(lines));
+    tcase_add_loop_test(counts, fused_attention_reads_each_input_once, 0, 8);
     tcase_add_test(counts, skewed_rows_keep_vectors);
     tcase_add_test(counts, lengths_skip_hidden_loads);
     tcase_add_test(counts, unused_options_cost_nothing);

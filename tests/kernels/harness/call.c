@@ -15,6 +15,18 @@ const ptxrt_attribute_spec *attribute_spec(const ptxrt_kernel_spec *spec, uint32
     return PTXRT_AT(ptxrt_attribute_spec, spec->attributes, spec->attribute_size, index);
 }
 
+void call_expand(char line[LINE_BYTES], const char *pattern, const char *dtype, const char *shape)
+{
+    const char *compute = strcmp(dtype, "f64") == 0 ? "f64" : "f32";
+
+    for (; *pattern; pattern++)
+        line = *pattern == '$'   ? stpcpy(line, dtype)
+               : *pattern == '#' ? stpcpy(line, compute)
+               : *pattern == '*' ? stpcpy(line, shape)
+                                 : mempcpy(line, pattern, 1);
+    *line = '\0';
+}
+
 static test_operand *find_operand(test_call *call, const char *name)
 {
     for (uint32_t i = 0; i < call->spec->operand_count; i++)

@@ -30,6 +30,10 @@ typedef struct test_call {
 
 typedef const ptxrt_kernel_spec *spec_finder(const char *kernel);
 
+/* Writes the pattern with the dtype for each '$', its compute type for each '#', and the shape for
+ * each '*'. */
+void call_expand(char line[LINE_BYTES], const char *pattern, const char *dtype, const char *shape);
+
 /* Lays out the inputs, and allocates no tensor. */
 test_call *call_parse(const char *line, spec_finder *find_spec);
 void call_free(test_call *call);

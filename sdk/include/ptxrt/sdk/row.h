@@ -39,6 +39,10 @@ void ptx_row_load(ptx_row *row, int operand, double fill, ptx_tile *tile);
 /* Sets the elements past the row's end, and those outside the limits. */
 void ptx_row_hide(const ptx_row *row, ptx_tile *tile, double value);
 
+/* Applies a costly function to a tile, and jumps over the vectors that have no live column. */
+typedef ptx_value ptx_element_fn(ptx_value element, const void *context);
+void ptx_row_map_live(const ptx_row *row, ptx_tile *tile, ptx_element_fn *map, const void *context);
+
 /* The value of a per-row operand; and a store to one. */
 ptx_value ptx_row_value(const ptx_row *row, int operand);
 void ptx_row_store_value(const ptx_row *row, int operand, ptx_value value);

@@ -15,7 +15,8 @@ typedef struct ptx_kernel {
     const char *entry;
     uint32_t argument_bytes; /* of the one struct that ptx_arg() reads */
     uint32_t threads;        /* of a block, at most */
-    uint32_t least_blocks;   /* to fit on a multiprocessor, which caps registers; 0 for any */
+    /* Of a thread. With 0 ptxas chooses, and may then spill a few to fit one more block. */
+    uint32_t most_registers;
 } ptx_kernel;
 
 /* The fields are the SDK's own. A writer must not move between ptx_begin() and ptx_finish(). */
