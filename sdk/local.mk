@@ -23,6 +23,7 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/rows/merge.c \
 	sdk/rows/plan.c \
 	sdk/rows/plan.h \
+	sdk/rows/registers.c \
 	sdk/rows/row.h \
 	sdk/rows/stage.c \
 	sdk/rows/store.c \

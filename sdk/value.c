@@ -71,6 +71,13 @@ ptx_value ptx_arg_at(ptx_writer *w, ptx_type type, size_t offset)
     return field;
 }
 
+ptx_value ptx_real_at(ptx_writer *w, ptx_type type, size_t offset)
+{
+    size_t field = type == PTX_F64 ? offsetof(ptx_real, f64) : offsetof(ptx_real, f32);
+
+    return ptx_arg_at(w, type, offset + field);
+}
+
 ptx_value ptx_special(ptx_writer *w, const char *name)
 {
     ptx_value value = ptx_new_register(w, PTX_U32);

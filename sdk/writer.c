@@ -75,8 +75,8 @@ static void print_head(const ptx_writer *w, FILE *out)
             w->target->ptx_version % 10, w->target->sm);
     fprintf(out, ".visible .entry %s(.param .align 8 .b8 arguments[%u])\n.maxntid %u, 1, 1\n",
             w->kernel.entry, w->kernel.argument_bytes, w->kernel.threads);
-    if (w->kernel.most_registers)
-        fprintf(out, ".maxnreg %u\n", w->kernel.most_registers);
+    if (w->kernel.least_blocks)
+        fprintf(out, ".minnctapersm %u\n", w->kernel.least_blocks);
     fputs("{\n", out);
     for (int bank = 0; bank < PTX_REGISTER_BANKS; bank++)
         if (w->registers[bank])

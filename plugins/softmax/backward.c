@@ -35,7 +35,7 @@ void softmax_backward_row(ptx_writer *w, ptx_row *row, const uint8_t *options)
     (options[SOFTMAX_IS_LOG] ? through_log_softmax : through_softmax)(row, &y, &gradient);
 
     ptx_comment(w, "Scale and store");
-    ptx_value scale = softmax_real_at(w, ptx_row_type(row), 0);
+    ptx_value scale = ptx_real_at(w, ptx_row_type(row), 0);
     for (int i = 0; i < gradient.count; i++)
         gradient.at[i] = ptx_mul(gradient.at[i], scale);
     ptx_row_store(row, &gradient, NULL);

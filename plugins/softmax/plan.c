@@ -5,7 +5,7 @@ static ptxrt_status plan_backward(const ptxrt_call *call, ptx_row_job *job,
                                   const ptxrt_target *target, const ptxrt_limits *limits,
                                   ptxrt_host *host)
 {
-    softmax_real scale = softmax_real_of(ptxrt_call_attribute(call, BACKWARD_SCALE)->real);
+    ptx_real scale = ptx_real_of(ptxrt_call_attribute(call, BACKWARD_SCALE)->real);
 
     for (uint32_t i = 0; i <= BACKWARD_DY; i++)
         job->operands[i] = ptxrt_call_operand(call, i);

@@ -25,7 +25,7 @@ ptxrt_status softmax_launch_config(const ptxrt_call *call, const ptxrt_target *t
                                    const ptxrt_limits *limits, ptxrt_host *host);
 
 ptx_row_algorithm softmax_forward_row;
-/* Its argument struct is the scale, as one softmax_real. */
+/* Its argument struct is the scale, as one ptx_real. */
 ptx_row_algorithm softmax_backward_row;
 
 #endif

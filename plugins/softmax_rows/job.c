@@ -3,11 +3,6 @@
 
 #include <string.h>
 
-softmax_real softmax_real_of(double value)
-{
-    return (softmax_real){value, (float)value, 0};
-}
-
 void softmax_prepare(const ptxrt_call *call, ptx_row_job *job, softmax_arguments *arguments)
 {
     const ptxrt_attribute *softcap = ptxrt_call_attribute(call, SOFTMAX_SOFTCAP);
@@ -28,13 +23,13 @@ void softmax_prepare(const ptxrt_call *call, ptx_row_job *job, softmax_arguments
         !(scale >= SOFTMAX_LEAST_PLAIN_SCALE && scale <= 1 / SOFTMAX_LEAST_PLAIN_SCALE);
 
     *arguments = (softmax_arguments){
-        .scale = softmax_real_of(scale),
-        .rate = softmax_real_of(scale * PTX_LOG2_E),
+        .scale = ptx_real_of(scale),
+        .rate = ptx_real_of(scale * PTX_LOG2_E),
         .dead_rows = (uint32_t)ptxrt_call_attribute(call, SOFTMAX_DEAD_ROWS)->integer,
     };
     if (softcap->present) {
-        arguments->softcap = softmax_real_of(softcap->real);
-        arguments->inverse_softcap = softmax_real_of(1 / softcap->real);
+        arguments->softcap = ptx_real_of(softcap->real);
+        arguments->inverse_softcap = ptx_real_of(1 / softcap->real);
     }
     job->arguments = arguments;
     job->argument_bytes = sizeof *arguments;

@@ -1,14 +1,7 @@
 /* From scores to logits: scale, cap, mask, hide. */
 #include "logits.h"
 
-#define real_argument(w, type, field) softmax_real_at(w, type, offsetof(softmax_arguments, field))
-
-ptx_value softmax_real_at(ptx_writer *w, ptx_type type, size_t offset)
-{
-    size_t field = type == PTX_F64 ? offsetof(softmax_real, f64) : offsetof(softmax_real, f32);
-
-    return ptx_arg_at(w, type, offset + field);
-}
+#define real_argument(w, type, field) ptx_real_at(w, type, offsetof(softmax_arguments, field))
 
 ptx_value softmax_row_length(const ptx_row *row)
 {

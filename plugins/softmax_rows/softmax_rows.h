@@ -68,24 +68,14 @@ enum {
     SOFTMAX_FIRST_OWN_OPTION
 };
 
-/* A number in both compute types, so that no thread converts it. */
-typedef struct softmax_real {
-    double f64;
-    float f32;
-    uint32_t unused;
-} softmax_real;
-
 /* A plugin's own arguments follow these. */
 typedef struct softmax_arguments {
-    softmax_real scale;
-    softmax_real rate; /* scale * log2(e), rounded once */
-    softmax_real softcap, inverse_softcap;
+    ptx_real scale;
+    ptx_real rate; /* scale * log2(e), rounded once */
+    ptx_real softcap, inverse_softcap;
     uint32_t dead_rows;
     uint32_t unused;
 } softmax_arguments;
-
-softmax_real softmax_real_of(double value);
-ptx_value softmax_real_at(ptx_writer *w, ptx_type type, size_t offset);
 
 /* Refuses a scale that the compute type of `x` cannot hold. */
 ptxrt_status softmax_check_scale(const ptxrt_operand *x, double scale, ptxrt_host *host);

@@ -1,7 +1,6 @@
 /* A row kernel's outline. A block's teams take consecutive rows; where rows are split, consecutive
  * blocks take the parts of the same rows. */
 #include "row.h"
-#include "tuning.h"
 
 #include <ptxrt/sdk/launch.h>
 #include <ptxrt/sdk/shape.h>
@@ -25,23 +24,6 @@ static bool is_sound(const row_variant *variant)
            variant->slots + row_end_slots(variant) <= ROW_MOST_SLOTS &&
            (variant->slots * variant->along + row_end_slots(variant)) * variant->across <=
                PTX_TILE_ELEMENTS;
-}
-
-/* What the tile needs, raised as far as costs no block its place on a multiprocessor. */
-static uint32_t register_budget(const row_variant *variant)
-{
-    int elements = (variant->slots * variant->along + row_end_slots(variant)) * variant->across;
-    int needed = elements * (variant->is_heavy || variant->ends == ROW_ENDS_PADDED ? 2 : 1);
-    bool is_plain = variant->ends == ROW_ENDS_NONE && variant->across == 1;
-
-    needed += is_plain ? PLAIN_SPARE_REGISTERS : SPARE_REGISTERS;
-    if (row_element_bytes(variant, PTX_ROW_INPUT) == 8)
-        needed *= 2;
-    needed = needed < LEAST_REGISTER_BUDGET ? LEAST_REGISTER_BUDGET : (needed + 7) & -8;
-
-    int blocks = MULTIPROCESSOR_REGISTERS / (variant->threads * needed);
-    int budget = MULTIPROCESSOR_REGISTERS / (variant->threads * (blocks ? blocks : 1)) & -8;
-    return budget < THREAD_REGISTERS ? budget : THREAD_REGISTERS;
 }
 
 void ptx_row_run(ptx_row *row, ptx_row_algorithm *algorithm)
@@ -92,7 +74,7 @@ ptxrt_status ptx_rows_emit(const char *name, ptx_row_algorithm *algorithm, const
 
     ptx_begin(&w, target,
               (ptx_kernel){name, row_argument_bytes(&variant), variant.threads,
-                           register_budget(&variant)});
+                           ptx_rows_least_blocks(&variant)});
     ptx_comment(&w, "Find this thread's row");
     row->w = &w;
     row->variant = &variant;

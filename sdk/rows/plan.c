@@ -105,6 +105,9 @@ ptxrt_status ptx_rows_launch(const ptx_row_job *job, const ptxrt_target *target,
     plan.job = job;
     plan.variant.is_heavy = job->is_heavy;
     memcpy(plan.variant.options, job->options, sizeof job->options);
+    plan.variant.has_extras =
+        job->limits_rows ||
+        memcmp(job->options, (uint8_t[PTX_ROW_OPTION_BYTES]){0}, sizeof job->options) != 0;
     if (job->arguments)
         memcpy(plan.arguments.own, job->arguments, job->argument_bytes);
     if (!ptx_rows_measure(&plan))

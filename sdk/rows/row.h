@@ -63,6 +63,8 @@ static inline bool row_moves_across(const ptx_row *row, int operand)
     return row->variant->across > 1 && row->variant->access[operand] == ROW_ALIGNED;
 }
 
+uint32_t ptx_rows_least_blocks(const row_variant *variant);
+
 /* Points the thread at the rows from `number` (u64) on. */
 void ptx_row_enter(ptx_row *row, ptx_value number);
 /* Deals the row's columns to the team. */

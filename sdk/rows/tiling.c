@@ -20,16 +20,6 @@ typedef struct budget {
     uint64_t cluster_blocks;
 } budget;
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t most(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static uint64_t power_above(uint64_t value)
 {
     return UINT64_C(1) << ptx_log2_up(value);
@@ -51,12 +41,12 @@ static budget budget_of(const row_plan *plan, const ptxrt_limits *limits)
     if (variant->is_heavy || variant->ends == ROW_ENDS_PADDED || width == 1)
         elements /= 2;
     return (budget){
-        .row = most(1, (uint64_t)plan->arguments.columns >> __builtin_ctz(variant->along)),
+        .row = ptx_most(1, (uint64_t)plan->arguments.columns >> __builtin_ctz(variant->along)),
         .usual = ptx_shift_up(elements, width),
         .teams = ptx_shift_up(plan->arguments.rows, variant->across),
         .block_members = ptx_shift_up(MOST_BLOCK_THREADS, variant->spread),
         .cluster_blocks =
-            runs_across(variant) ? 1 : least(limits->blocks_per_cluster, MOST_CLUSTER_BLOCKS),
+            runs_across(variant) ? 1 : ptx_least(limits->blocks_per_cluster, MOST_CLUSTER_BLOCKS),
     };
 }
 
@@ -73,7 +63,7 @@ static void set_tiling(row_variant *variant, uint64_t members, uint64_t slots, u
     variant->slots = (uint8_t)slots;
     variant->blocks = (uint8_t)blocks;
     variant->threads =
-        (uint16_t)most(members * variant->spread, blocks > 1 ? 0 : LEAST_BLOCK_THREADS);
+        (uint16_t)ptx_most(members * variant->spread, blocks > 1 ? 0 : LEAST_BLOCK_THREADS);
 }
 
 static void tile_staged(row_plan *plan, const budget *b)
@@ -112,11 +102,11 @@ static uint64_t usual_team(const row_variant *variant, const budget *b)
         uint64_t lanes = ptx_shift_up(PTX_WARP, variant->spread);
         return team == 2 * lanes ? lanes : team;
     }
-    uint64_t vectors = least(variant->along > 1 ? b->row : ptx_shift_up(b->row, 2), UINT32_MAX);
+    uint64_t vectors = ptx_least(variant->along > 1 ? b->row : ptx_shift_up(b->row, 2), UINT32_MAX);
     int i = 0;
     while (vectors > short_rows[i].most_vectors)
         i++;
-    return most(most(team, short_rows[i].team), variant->ends ? 4 : 1);
+    return ptx_most(ptx_most(team, short_rows[i].team), variant->ends ? 4 : 1);
 }
 
 static uint64_t widen_when_idle(uint64_t team, const budget *b, const ptxrt_limits *limits)
@@ -152,7 +142,8 @@ static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_l
     if (strategy == PTX_STRATEGY_BLOCK || strategy == PTX_STRATEGY_CLUSTER)
         smallest = ptx_shift_up(2 * PTX_WARP, variant->spread);
 
-    uint64_t capacity = largest * 2 * b->usual;
+    bool is_f64 = row_element_bytes(variant, PTX_ROW_INPUT) == 8;
+    uint64_t capacity = largest * b->usual * (is_f64 ? 3 : 4) / 2;
     if (strategy == PTX_STRATEGY_AUTO &&
         (b->row > capacity || is_idle_enough_to_split(plan, b, limits))) {
         tile_split(plan, b, limits);
@@ -165,11 +156,11 @@ static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_l
             ptx_strategy_names[strategy], capacity * variant->along, plan->arguments.columns);
 
     uint64_t team =
-        least(most(widen_when_idle(usual_team(variant, b), b, limits), smallest), largest);
+        ptx_least(ptx_most(widen_when_idle(usual_team(variant, b), b, limits), smallest), largest);
     uint64_t slots = ptx_shift_up(b->row, team);
     uint64_t blocks = 1;
     if (team > b->block_members || strategy == PTX_STRATEGY_CLUSTER)
-        blocks = least(most(2, team / USUAL_BLOCK_THREADS), b->cluster_blocks);
+        blocks = ptx_least(ptx_most(2, team / USUAL_BLOCK_THREADS), b->cluster_blocks);
     set_tiling(variant, ptx_shift_up(team, blocks),
                team <= MOST_ROUNDED_TEAM ? round_slots(slots) : slots, blocks);
     return PTXRT_OK;

@@ -7,7 +7,8 @@
 
 enum {
     /* Bytes of the compute type that a thread usually holds: 32 f32. With about 20 more registers
-     * that lets 1024 threads or more share a multiprocessor. Twice as many avoid a second read. */
+     * that lets 1024 threads or more share a multiprocessor. To avoid a second read it holds
+     * twice as many, or half as many again in f64, whose functions take more registers. */
     USUAL_THREAD_BYTES = 128,
     /* Small blocks let a multiprocessor overlap one block's loads with another's stores. */
     LEAST_BLOCK_THREADS = 128,
@@ -18,12 +19,13 @@ enum {
      * sequence needs few variants. Larger teams serve vocabularies, whose width is fixed. */
     MOST_ROUNDED_TEAM = 1024,
 
-    /* Registers beside the tile, for addresses, bounds and temporaries: twice as many in f64. With
-     * these ptxas 13 spills nothing. A small tile uses less than its budget. */
-    PLAIN_SPARE_REGISTERS = 24,
-    SPARE_REGISTERS = 30,
+    /* Registers beside the tile: for addresses and temporaries, for ragged ends, and for each extra
+     * operand or step. With these ptxas 13 spills nothing. A small tile uses less than its budget.
+     */
+    PLAIN_REGISTERS = 24,
+    RAGGED_REGISTERS = 6,
+    EXTRA_REGISTERS = 8,
     LEAST_REGISTER_BUDGET = 64,
-    THREAD_REGISTERS = 255,
     MULTIPROCESSOR_REGISTERS = 65536,
 
     /* With fewer threads than this per multiprocessor, latency rules: spread rows thinner. */

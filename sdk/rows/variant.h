@@ -40,6 +40,7 @@ typedef struct row_variant {
     uint8_t dimensions;
     uint8_t phase;
     uint8_t is_heavy;
+    uint16_t has_extras; /* any option is set, or the rows are limited */
 } row_variant;
 
 /* A launch passes only the dimensions that its variant has. */

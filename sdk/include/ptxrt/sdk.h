@@ -1,4 +1,5 @@
 /* The plugin SDK: a typed PTX writer, kernel fragments and shape helpers, linked statically.
+ * It is for C11: its macros rest on _Generic.
  *
  * Threads. The SDK has no global state, so any thread may call any function; but a writer, and
  * every value made from it, belongs to one thread.

@@ -47,7 +47,8 @@ void ptx_row_map_live(const ptx_row *row, ptx_tile *tile, ptx_element_fn *map, c
 ptx_value ptx_row_value(const ptx_row *row, int operand);
 void ptx_row_store_value(const ptx_row *row, int operand, ptx_value value);
 
-/* Merges, over the whole row, states that the team's lanes in each warp already agree on. */
+/* Merges, over the whole row, states that the team's lanes in each warp already agree on. A state
+ * holds several values, so one merge can give both a mean and a variance. */
 ptx_state ptx_row_merge(ptx_row *row, ptx_state state, ptx_state identity, ptx_merger merger);
 /* Folds a tile over the whole row. */
 ptx_value ptx_row_fold(ptx_row *row, const ptx_tile *tile, ptx_fold_fn *fold, double identity);

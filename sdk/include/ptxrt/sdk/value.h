@@ -107,6 +107,22 @@ void ptx_assign(ptx_value variable, ptx_value value);
     ptx_arg_at(w, PTX_TYPE_OF(((type *)0)->field), offsetof(type, field))
 ptx_value ptx_arg_at(ptx_writer *w, ptx_type type, size_t offset);
 
+/* A number among the arguments in both float types, so that no thread has to convert it. */
+typedef struct ptx_real {
+    double f64;
+    float f32;
+    uint32_t unused;
+} ptx_real;
+
+static inline ptx_real ptx_real_of(double value)
+{
+    ptx_real real = {value, (float)value, 0};
+    return real;
+}
+
+/* The ptx_real at that offset in the arguments, as PTX_F32 or PTX_F64. */
+ptx_value ptx_real_at(ptx_writer *w, ptx_type type, size_t offset);
+
 /* A u32 special register, such as "tid.x". */
 ptx_value ptx_special(ptx_writer *w, const char *name);
 

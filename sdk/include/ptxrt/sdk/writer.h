@@ -15,8 +15,9 @@ typedef struct ptx_kernel {
     const char *entry;
     uint32_t argument_bytes; /* of the one struct that ptx_arg() reads */
     uint32_t threads;        /* of a block, at most */
-    /* Of a thread. With 0 ptxas chooses, and may then spill a few to fit one more block. */
-    uint32_t most_registers;
+    /* To fit on a multiprocessor, which caps registers. With 0, ptxas may spill a few or delay
+     * loads to fit one more. */
+    uint32_t least_blocks;
 } ptx_kernel;
 
 /* The fields are the SDK's own. A writer must not move between ptx_begin() and ptx_finish(). */
