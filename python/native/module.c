@@ -1,0 +1,83 @@
+/* The module, and the built-in function that it makes for each kernel. */
+#include "native.h"
+
+/* A function whose __self__ is a module prints and pickles like any other, so each kernel lives in
+ * the state of a private one. */
+static PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT, .m_name = "ptxrt",
+                                        .m_size = sizeof(kernel)};
+
+static bool read_parameters(kernel *self, PyObject *parameters, PyObject *results)
+{
+    if (PyTuple_Size(parameters) > MOST_PARAMETERS)
+        return refuse("the providers of %s have over %d argument names between them", self->name,
+                      MOST_PARAMETERS - SETTING_COUNT);
+    self->count = (int)PyTuple_Size(parameters);
+    for (int i = 0; i < self->count; i++) {
+        parameter *spec = &self->parameters[i];
+        int role_number = 0;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(parameters, i), "Ui", &spec->name, &role_number))
+            return false;
+        spec->role = (role)role_number;
+        spec->text = text_of(spec->name);
+        if (!spec->text)
+            return false;
+    }
+    self->result_count = (uint8_t)PyBytes_Size(results);
+    memcpy(self->results, PyBytes_AsString(results), self->result_count);
+    return true;
+}
+
+static bool fill_kernel(kernel *self, PyObject *arguments)
+{
+    PyObject *parameters, *results;
+    int explains;
+
+    if (!PyArg_ParseTuple(arguments, "ssO!O!iSp", &self->name, &self->method.ml_doc, &PyTuple_Type,
+                          &parameters, &PyDict_Type, &self->indices, &self->positional_count,
+                          &results, &explains))
+        return false;
+    const char *slash = strrchr(self->name, '/');
+    self->method.ml_name = slash ? slash + 1 : self->name;
+    self->method.ml_meth = (PyCFunction)(void (*)(void))call_kernel;
+    self->method.ml_flags = METH_FASTCALL | METH_KEYWORDS;
+    self->explains = explains;
+    return read_parameters(self, parameters, results);
+}
+
+static PyObject *make_function(PyObject *module, PyObject *arguments)
+{
+    PyObject *holder = the_runtime() ? PyModule_Create(&holder_definition) : NULL;
+    PyObject *package = holder ? PyModule_GetNameObject(holder) : NULL;
+    kernel *self = package ? PyModule_GetState(holder) : NULL;
+    PyObject *function = NULL;
+
+    (void)module;
+    if (self && PyModule_AddObjectRef(holder, "_arguments", arguments) == 0 &&
+        fill_kernel(self, arguments))
+        function = PyCFunction_NewEx(&self->method, holder, package);
+    Py_XDECREF(package);
+    Py_XDECREF(holder);
+    return function;
+}
+
+static PyMethodDef functions[] = {
+    {"kernel_names", kernel_names, METH_NOARGS, NULL},
+    {"make_function", make_function, METH_VARARGS, NULL},
+    {"provider_schemas", provider_schemas, METH_O, NULL},
+    {"relabel_as_bf16", relabel_as_bf16, METH_O, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ptxrt._native", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+
+    if (module && PyModule_AddStringConstant(module, "version", ptxrt_version()) != 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,112 @@
+/* ptxrt._native: the warm path of a call. Whatever is rare, or particular to one array library, it
+ * leaves to the Python modules. A function that gives false or NULL has set an exception. */
+#ifndef PYTHON_NATIVE_H
+#define PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030A0000
+#include <Python.h>
+
+#include "dlpack_v1.h"
+
+#include <ptxrt/ptxrt.h>
+
+/* ---- runtime.c ---- */
+
+/* Calls a function of ptxrt._support with the tuple that `format` builds. */
+PyObject *call_support(const char *function, const char *format, ...);
+
+/* Passes on the library's warnings, and raises its error unless the status is PTXRT_OK. */
+bool succeeded(ptxrt_status status);
+bool refuse(const char *format, ...);
+
+/* The UTF-8 of a str, which owns it. */
+const char *text_of(PyObject *string);
+
+/* The process's one runtime. It and its devices open on first use and never close, since a
+ * captured graph may outlive the interpreter's own objects. */
+ptxrt_runtime *the_runtime(void);
+ptxrt_device *device_named(PyObject *name);
+ptxrt_device *gpu_numbered(int ordinal);
+
+/* Runs the kernel with the GIL released. */
+bool launch(ptxrt_device *device, const char *name, const ptxrt_arg *args, size_t arg_count,
+            const ptxrt_run_options *options, bool waits);
+
+/* ---- arrays.c ---- */
+
+/* A ptxrt._arrays.Library, with the members that a warm call needs. */
+typedef struct library {
+    PyObject *self;
+    PyObject *check, *empty_like, *current_stream; /* each may be NULL */
+    const exchange_api *exchange;                  /* may be NULL */
+} library;
+
+typedef enum use { USE_READ, USE_WRITE, USE_NEW } use;
+
+/* An array's description, copied so that it holds while the GIL is released. */
+typedef struct view {
+    DLTensor tensor;
+    int64_t shape[PTXRT_MAX_RANK], strides[PTXRT_MAX_RANK];
+    PyObject *capsule; /* owned; may be NULL */
+} view;
+
+/* A call's first array decides its stream, its device and the kind of its results. */
+typedef struct lead {
+    PyObject *array;
+    const library *library;
+    const DLTensor *tensor;
+    void *stream;
+    bool is_stream_given;
+} lead;
+
+/* Fills in the lead from the first array that it sees. Sets the view's capsule even on failure. */
+bool view_array(lead *first, PyObject *name, PyObject *array, use purpose, view *into);
+PyObject *new_array(const lead *first, const ptxrt_output *output);
+bool is_contiguous(const DLTensor *tensor);
+PyObject *relabel_as_bf16(PyObject *module, PyObject *capsule);
+
+/* ---- call.c ---- */
+
+enum { MOST_PARAMETERS = 128 };
+
+/* These two are in the order of ptxrt._schema's SETTINGS and Role. */
+enum { SETTING_DEVICE, SETTING_STREAM, SETTING_SCRATCH, SETTING_COUNT };
+typedef enum role {
+    ROLE_SETTING,
+    ROLE_ATTRIBUTE,
+    ROLE_INPUT,
+    ROLE_UPDATED,
+    ROLE_OUTPUT,
+    ROLE_OPTIONAL_OUTPUT
+} role;
+
+typedef struct parameter {
+    PyObject *name;
+    const char *text;
+    role role;
+} parameter;
+
+/* Borrows all its objects and texts from the module whose state it is. */
+typedef struct kernel {
+    PyMethodDef method;
+    const char *name;
+    PyObject *indices; /* of parameters, by keyword */
+    bool explains;
+    int count, positional_count;
+    parameter parameters[MOST_PARAMETERS]; /* the settings, the positional ones, and the rest */
+    uint8_t result_count, results[MOST_PARAMETERS]; /* the outputs' indices, in schema order */
+} kernel;
+
+PyObject *call_kernel(PyObject *holder, PyObject *const *values, Py_ssize_t positional_count,
+                      PyObject *keywords);
+
+/* ---- describe.c ---- */
+
+PyObject *kernel_names(PyObject *module, PyObject *unused);
+PyObject *provider_schemas(PyObject *module, PyObject *name);
+PyObject *explain_call(ptxrt_device *device, const char *name, const ptxrt_arg *args,
+                       size_t arg_count);
+PyObject *tuple_of_integers(const int64_t *integers, uint32_t count);
+
+#endif

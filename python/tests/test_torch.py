@@ -1,0 +1,165 @@
+"""PyTorch's tensors and the custom ops, on the emulator and on a GPU."""
+
+import importlib
+import math
+
+import pytest
+
+import ptxrt
+
+torch = pytest.importorskip("torch")
+ops = importlib.import_module("ptxrt.torch")
+
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+class Place:
+    def __init__(self, memory):
+        self.memory, self.device = memory, "emulator" if memory == "cpu" else None
+        torch.manual_seed(3)
+
+    def random(self, *shape, dtype=torch.float64, grad=False):
+        return torch.randn(shape, dtype=dtype, device=self.memory, requires_grad=grad)
+
+    def arguments(self, keywords):
+        """A tuple is the shape of a differentiable tensor, and a list holds lengths."""
+        made = dict(keywords)
+        for name, value in keywords.items():
+            if isinstance(value, tuple):
+                made[name] = self.random(*value, grad=True)
+            elif isinstance(value, list):
+                made[name] = torch.tensor(value, dtype=torch.int32, device=self.memory)
+        return made
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
+def on(request):
+    return Place(request.param)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_a_tensor_gives_a_tensor(on, dtype):
+    base = on.random(8, 8, dtype=getattr(torch, dtype))
+    for x in (base, base.T, base[1:, 1::2], base[:0], base[0].expand(3, 8)):
+        y, lse = ptxrt.softmax(x, lse=True, device=on.device)
+        assert y.is_contiguous()
+        torch.testing.assert_close(y, x.double().softmax(1).to(x.dtype))
+        torch.testing.assert_close(lse, x.double().logsumexp(1, True).to(lse.dtype))
+    assert ptxrt.softmax(base, out_dtype=torch.bfloat16, device=on.device).dtype == torch.bfloat16
+
+
+def test_a_gradient_is_never_dropped_silently(on):
+    x = torch.nn.Parameter(on.random(2, 4))
+    with pytest.raises(ptxrt.InvalidError, match=r"'x' requires grad.*ptxrt\.torch"):
+        ptxrt.softmax(x, device=on.device)
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            y = ptxrt.softmax(x, out=torch.empty_like(x), device=on.device)
+            torch.testing.assert_close(y, x.softmax(1))
+
+
+def test_autograd_sees_a_write(on):
+    saved = on.random(4)
+    product = (on.random(4, grad=True) * saved).sum()
+    ptxrt.softmax(saved, out=saved, device=on.device)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_what_dlpack_cannot_say_is_refused(on):
+    negated = on.random(4, dtype=torch.complex64).conj().imag
+    for x in (negated, on.random(4).to_sparse(), on.random(4).to("meta")):
+        with pytest.raises(ptxrt.InvalidError, match="'x'"):
+            ptxrt.softmax(x, device=on.device)
+
+
+def test_cpu_tensors_need_the_emulator_by_name():
+    for function in (ptxrt.softmax, ops.softmax):
+        with pytest.raises(ptxrt.InvalidError, match='device="emulator"'):
+            function(torch.zeros(3))
+
+
+EVERYTHING = {
+    "scale": 0.7,
+    "softcap": 1.5,
+    "mask": (5,),
+    "sink": (3, 1),
+    "lengths": [[5], [2], [0]],
+}
+CASES = [
+    ("softmax", {"x": (3, 5)}),
+    ("softmax", {"x": (2, 3, 4), "axis": 1, "scale": -0.5}),
+    ("softmax", {"x": (3, 5), "mask": (3, 5)}),
+    ("softmax", {"x": (3, 5), "lengths": [[5], [2], [0]], "dead_rows": "zero"}),
+    ("softmax", {"x": (3, 5), "row_scale": (3, 1), **EVERYTHING}),
+    ("log_softmax", {"x": (3, 5), "axis": 0, "scale": 2.0}),
+    ("log_softmax", {"x": (3, 5), "row_scale": (3, 1), **EVERYTHING}),
+    ("causal_softmax", {"x": (2, 3, 3), "scale": 0.5}),
+    ("causal_softmax", {"x": (6, 3), "seq_len": 3, "window": 2}),
+    ("causal_softmax", {"x": (5, 3), "align": "bottom_right"}),
+    ("causal_softmax", {"x": (3, 5), "align": "bottom_right", **EVERYTHING}),
+    ("bias_add", {"x": (3, 5), "bias": (5,)}),
+    ("bias_add", {"x": (2, 3, 4), "bias": (3,), "axis": 1}),
+    ("bias_add", {"x": (4,), "bias": (4,)}),
+]
+HELPER_CASES = [
+    ("softmax_backward", {"y": (3, 5), "dy": (3, 5), "scale": 0.5}),
+    ("log_softmax_backward", {"y": (3, 5), "dy": (3, 5), "axis": 0}),
+    ("softmax_lse", {"x": (3, 5), "axis": 0}),
+    ("causal_softmax_lse", {"x": (3, 5), "align": "top_left", **EVERYTHING}),
+]
+
+
+@pytest.mark.parametrize(("name", "keywords"), CASES)
+def test_an_op_is_its_kernel(on, name, keywords):
+    arguments = on.arguments(keywords) | {"device": on.device}
+    y = getattr(ops, name)(**arguments)
+    with torch.no_grad():
+        assert torch.equal(y, ptxrt.kernel(name)(**arguments))
+
+
+@pytest.mark.parametrize(("name", "keywords"), CASES + HELPER_CASES)
+def test_gradcheck(on, name, keywords):
+    arguments = on.arguments(keywords) | {"run_on": on.device}
+    names = [word for word, value in keywords.items() if isinstance(value, tuple)]
+
+    def function(*tensors):
+        y = getattr(torch.ops.ptxrt, name)(**arguments | dict(zip(names, tensors, strict=True)))
+        return y.nan_to_num(nan=math.nan, neginf=0)  # -inf has no finite differences
+
+    tensors = [arguments[word] for word in names]
+    assert torch.autograd.gradcheck(function, tensors)
+    assert torch.autograd.gradgradcheck(function, tensors, fast_mode=True)
+
+
+@pytest.mark.parametrize(("name", "keywords"), CASES + HELPER_CASES)
+def test_opcheck(on, name, keywords):
+    op = getattr(torch.ops.ptxrt, name).default
+    given = on.arguments(keywords) | {"run_on": on.device}
+    values = tuple(given.get(a.name, a.default_value) for a in op._schema.arguments)
+    assert set(torch.library.opcheck(op, values).values()) == {"SUCCESS"}
+
+
+def test_hidden_columns_get_no_gradient(on):
+    hidden = torch.ones(4, 4, dtype=torch.bool, device=on.memory).triu(1)
+    x = on.random(4, 4).masked_fill(hidden, math.nan).requires_grad_()
+    ops.causal_softmax(x, softcap=2.0, device=on.device).backward(on.random(4, 4))
+    assert x.grad.isfinite().all()
+    assert not x.grad[hidden].any()
+
+
+def test_compiles_whole_with_changing_shapes(on):
+    def attend(scores, bias):
+        return ops.causal_softmax(
+            ops.bias_add(scores * 2, bias, device=on.device), device=on.device
+        )
+
+    backend = "aot_eager" if on.memory == "cpu" else "inductor"
+    compiled = torch.compile(attend, fullgraph=True, dynamic=True, backend=backend)
+    for size in (4, 7):
+        inputs = on.random(2, size, size, grad=True), on.random(size, grad=True)
+        above = torch.full((size, size), -math.inf, device=on.memory).triu(1)
+        y, right = compiled(*inputs), (inputs[0] * 2 + inputs[1] + above).softmax(-1)
+        torch.testing.assert_close(y, right)
+        dy = on.random(2, size, size)
+        torch.testing.assert_close(*(torch.autograd.grad(r, inputs, dy) for r in (y, right)))
