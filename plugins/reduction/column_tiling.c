@@ -96,7 +96,7 @@ static void plan_column_tiles(plan *p, uint32_t width, uint64_t stride, bool is_
     uint64_t inner = a->dimensions[0].size.value;
     uint64_t slab_trips = ptx_shift_up(a->length * inner, (uint64_t)width * DEEP_LOADS);
 
-    start_variant(p, LAYOUT_COLUMN_TILES, power_between(slab_trips, 2 * PTX_WARP, THREADS));
+    start_variant(p, LAYOUT_COLUMN_TILES, power_between(slab_trips, PTX_WARP, THREADS));
     v->width = (uint8_t)width;
     v->is_ragged = is_ragged;
     v->loops = true;

@@ -58,6 +58,14 @@ position locate_output(const kernel *k, ptx_value output)
     return p;
 }
 
+run run_of_segment(const kernel *k, ptx_value x, ptx_value segment)
+{
+    run r = {x, ptx_mul(segment, ARG(k, length))};
+
+    ptx_locate(segment, dimension_offset(k->v->kept_rank + 1), k->v->segment_rank, &r.address, 1);
+    return r;
+}
+
 void for_each_run(const kernel *k, const share *s, ptx_value x, run_visitor *visit, void *context)
 {
     if (!k->v->segment_rank) {
@@ -65,12 +73,8 @@ void for_each_run(const kernel *k, const share *s, ptx_value x, run_visitor *vis
         return;
     }
     ptx_value segments = ARG(k, segments);
-    PTX_FOR (segment, s->group, segments, ARG(k, groups)) {
-        run r = {x, ptx_mul(segment, ARG(k, length))};
-        ptx_locate(segment, dimension_offset(k->v->kept_rank + 1), k->v->segment_rank, &r.address,
-                   1);
-        visit(k, r, context);
-    }
+    PTX_FOR (segment, s->group, segments, ARG(k, groups))
+        visit(k, run_of_segment(k, x, segment), context);
 }
 
 pending start_load(const kernel *k, ptx_place place, int count, ptx_value guard)
@@ -155,8 +159,8 @@ static bool is_sound(const variant *v)
            v->y_dtype <= PTXRT_I64 && is_power_up_to(v->threads, 1024) &&
            is_power_up_to(v->members, v->threads) && is_power_up_to(v->blocks, 16) &&
            is_power_up_to(v->width, PTX_PACKED_ELEMENTS) && is_power_up_to(v->loads, MOST_LOADS) &&
-           is_power_up_to(v->rows, MOST_ROWS) && v->kept_rank >= 1 &&
-           v->kept_rank + v->segment_rank <= PTXRT_MAX_RANK;
+           is_power_up_to(v->rows, MOST_ROWS) && is_power_up_to(v->runs, MOST_ROWS) &&
+           v->kept_rank >= 1 && v->kept_rank + v->segment_rank <= PTXRT_MAX_RANK;
 }
 
 ptxrt_status reduction_emit(const void *key, uint32_t key_bytes, const ptxrt_target *target,

@@ -56,6 +56,7 @@ share share_of(const kernel *k, ptx_value team_number);
 /* Where an output's first element lies in x, and the output itself in y. */
 position locate_output(const kernel *k, ptx_value output);
 
+run run_of_segment(const kernel *k, ptx_value x, ptx_value segment);
 /* Calls `visit` for the run of each of the share's segments. */
 typedef void run_visitor(const kernel *k, run r, void *context);
 void for_each_run(const kernel *k, const share *s, ptx_value x, run_visitor *visit, void *context);

@@ -92,7 +92,7 @@ static void write_label(const variant *v, char label[PTXRT_MAX_LABEL_BYTES])
              "%.16s %.4s>%.4s %.12s width=%u loads=%u rows=%u team=%ux%u/%u ranks=%u+%u%s%s%s%s",
              reduction_ops[v->op].name + strlen("reduce_"), ptxrt_dtype_name(v->x_dtype),
              ptxrt_dtype_name(v->y_dtype), layouts[v->layout], v->width % 16, v->loads % 16,
-             v->rows % 16, v->blocks % 32, v->members, v->threads, v->kept_rank % 10,
+             v->rows * v->runs % 16, v->blocks % 32, v->members, v->threads, v->kept_rank % 10,
              (v->segment_rank + 1) % 10, v->loops ? " loop" : "", v->is_ragged ? " ragged" : "",
              v->is_split ? " split" : "",
              v->stores_vectors ? " wide" : (v->has_inner ? " inner" : ""));

@@ -40,9 +40,16 @@ static ptxrt_status finish_rows(plan *p, uint64_t vectors, ptxrt_host *host)
 
     uint64_t outputs = p->arguments.outputs;
     p->tasks_per_block = v->threads >> ptx_log2_up(v->members);
-    split(p, outputs, outputs * team, ptx_shift_up(vectors, team * v->loads));
-    if (!v->loops && v->members <= PTX_WARP && v->loads < fit_registers(p, VECTOR_LOADS))
-        v->rows = (uint8_t)(fit_registers(p, VECTOR_LOADS) >> ptx_log2_up(v->loads));
+    uint64_t run_trips = ptx_shift_up(vectors, team * v->loads);
+    split(p, outputs, outputs * team, run_trips);
+
+    /* Short runs go several at a time, so that a thread has its usual loads in flight. */
+    uint32_t usual = fit_registers(p, v->width > 1 ? VECTOR_LOADS : DEEP_LOADS);
+    uint32_t at_once = power_between(usual >> ptx_log2_up(v->loads), 1, MOST_ROWS);
+    if (!v->loops && v->members <= PTX_WARP)
+        v->rows = (uint8_t)at_once;
+    else if (v->segment_rank && run_trips == 1)
+        v->runs = (uint8_t)at_once;
     p->tasks_per_block *= v->rows;
     return PTXRT_OK;
 }
@@ -79,8 +86,8 @@ ptxrt_status plan_scalar_rows(plan *p, ptxrt_host *host)
                        a->dimensions[0].strides[X] < (run_stride < 0 ? -run_stride : run_stride);
 
     start_variant(p, LAYOUT_ROWS, THREADS);
-    v->loads = (uint8_t)forced_or(p->tiling[TILING_LOADS], fit_registers(p, DEEP_LOADS));
-    v->loops = true;
+    uint32_t loads = power_between(a->length, 2, fit_registers(p, DEEP_LOADS));
+    v->loads = (uint8_t)forced_or(p->tiling[TILING_LOADS], loads);
     while (!goes_across && v->members < v->threads &&
            UINT64_C(4) * v->members * v->loads <= a->length)
         v->members = (uint16_t)ptx_least(4 * v->members, v->threads);

@@ -26,10 +26,15 @@ static int team_size(const kernel *k)
     return k->v->members * k->v->blocks;
 }
 
+static bool takes_one_trip(const kernel *k)
+{
+    return !k->v->loops || k->v->runs > 1;
+}
+
 /* A run that one trip covers is short enough to count in 32 bits. */
 static ptx_type count_type(const kernel *k)
 {
-    return k->v->loops ? PTX_U64 : PTX_U32;
+    return takes_one_trip(k) ? PTX_U32 : PTX_U64;
 }
 
 static void load_loose(const kernel *k, row *r, run whole, ptx_value length, ptx_value head)
@@ -86,7 +91,7 @@ static void load_trip(const kernel *k, row *r, ptx_value first)
     ptx_value leap = ptx_mul(stride, team_size(k));
     ptx_place place;
 
-    if (v->loops)
+    if (!takes_one_trip(k))
         left = ptx_min(left, INT32_MAX);
     left = ptx_convert(left, PTX_S32);
     if (v->width == 1)
@@ -97,7 +102,7 @@ static void load_trip(const kernel *k, row *r, ptx_value first)
         place = ptx_step(ptx_streamed(r->body.address), first, vector_bytes);
 
     for (int i = 0; i < v->loads; i++) {
-        bool is_certain = v->loops && i == 0;
+        bool is_certain = !takes_one_trip(k) && i == 0;
         ptx_value guard = is_certain ? PTX_ALWAYS : ptx_gt(left, i * team_size(k));
         r->loads[i] = start_load(k, place, v->width, guard);
         if (v->width == 1)
@@ -129,19 +134,51 @@ static void walk_run(const kernel *k, run whole, void *context)
     close_run(k, r);
 }
 
+/* Runs of one trip each, with all their loads issued first. */
+static void read_at_once(const kernel *k, row *rows, const run *runs, int count)
+{
+    for (int i = 0; i < count; i++) {
+        open_run(k, &rows[i], runs[i]);
+        load_trip(k, &rows[i], rows[i].team->rank);
+    }
+    for (int i = 0; i < count; i++) {
+        absorb_trip(k, &rows[i], rows[i].team->rank);
+        close_run(k, &rows[i]);
+    }
+}
+
+/* The rows become copies of the first, and so share its total. */
+static void walk_short_runs(const kernel *k, row *rows)
+{
+    share s = rows->share;
+    ptx_value segments = ARG(k, segments);
+    ptx_value groups = ARG(k, groups);
+    run runs[MOST_ROWS];
+
+    PTX_FOR (first, s.group, segments, ptx_mul(groups, k->v->runs)) {
+        for (int i = 0; i < k->v->runs; i++) {
+            ptx_value segment = ptx_fma(groups, i, first);
+            rows[i] = rows[0];
+            rows[i].share.is_real = ptx_and(s.is_real, ptx_lt(segment, segments));
+            runs[i] = run_of_segment(k, rows->position.addresses[X], segment);
+        }
+        read_at_once(k, rows, runs, k->v->runs);
+    }
+    rows->share = s;
+}
+
 static void read_rows(const kernel *k, row *rows)
 {
-    for (row *r = rows; r < rows + k->v->rows; r++) {
-        if (k->v->loops) {
-            for_each_run(k, &r->share, r->position.addresses[X], walk_run, r);
-            continue;
-        }
-        open_run(k, r, (run){r->position.addresses[X], u64_constant(k, 0)});
-        load_trip(k, r, r->team->rank);
-    }
-    for (row *r = rows; r < rows + k->v->rows && !k->v->loops; r++) {
-        absorb_trip(k, r, r->team->rank);
-        close_run(k, r);
+    run runs[MOST_ROWS];
+
+    if (k->v->runs > 1) {
+        walk_short_runs(k, rows);
+    } else if (k->v->loops) {
+        for_each_run(k, &rows->share, rows->position.addresses[X], walk_run, rows);
+    } else {
+        for (int i = 0; i < k->v->rows; i++)
+            runs[i] = (run){rows[i].position.addresses[X], u64_constant(k, 0)};
+        read_at_once(k, rows, runs, k->v->rows);
     }
 }
 
@@ -152,7 +189,7 @@ void emit_rows(const kernel *k)
     int teams = v->threads / v->members;
     ptx_value first_team = number_in_grid(k, teams * v->rows, team.index);
     ptx_state totals[MOST_ROWS];
-    row rows[MOST_ROWS];
+    row rows[MOST_ROWS] = {{0}};
 
     ptx_comment(k->w, "Find the team's rows");
     for (int i = 0; i < v->rows; i++) {

@@ -86,7 +86,7 @@ bool plan_slabs(plan *p, uint64_t inner, uint64_t longest_bytes)
         return false;
 
     v->has_inner = inner > 1;
-    v->loads = (uint8_t)forced_or(p->tiling[TILING_LOADS], power_between(a->length, 4, DEEP_LOADS));
+    v->loads = (uint8_t)power_between(a->length, 2, DEEP_LOADS);
     v->loops = a->length > v->loads;
     a->slab_inner = (uint32_t)inner;
     a->block_slabs = room / (uint32_t)slab_bytes;

@@ -69,6 +69,7 @@ static inline void start_variant(plan *p, int layout, uint32_t threads)
                            .width = 1,
                            .loads = 1,
                            .rows = 1,
+                           .runs = 1,
                            .blocks = 1,
                            .kept_rank = old->kept_rank,
                            .segment_rank = old->segment_rank};

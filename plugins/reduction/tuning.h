@@ -38,8 +38,8 @@ enum {
     SHORT_COLUMN = 16,
     /* Teams pay for ragged ends from this many bytes a row; shorter rows go as slabs. */
     RAGGED_ROW_BYTES = 128,
-    /* Columns this short still leave a warp's worth of outputs in a block of slabs. */
-    SLAB_COLUMN_BYTES = 512,
+    /* Columns this short still leave half a warp's worth of outputs in a block of slabs. */
+    SLAB_COLUMN_BYTES = 1024,
     /* A thread's totals take at most 32 registers. */
     TOTALS_BYTES = 128,
 };

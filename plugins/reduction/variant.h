@@ -35,7 +35,7 @@ typedef struct variant {
     uint8_t is_split;       /* it writes parts' states, not y */
     uint8_t stores_vectors; /* columns */
     uint8_t has_inner;      /* slabs: each has several outputs */
-    uint8_t unused;
+    uint8_t runs; /* rows: segments that a team takes at once; above 1, each run is one trip */
 } variant;
 
 /* The operands of a dimension's strides. */

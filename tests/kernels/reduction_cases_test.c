@@ -57,6 +57,7 @@ static const char *const lines[] = {
     "x=$:900x7@off6 axis=0 block_size=64",
     /* Several axes */
     "x=$:6x5x8x8 axis=0,2,3",
+    "x=$:23x5x7x7 axis=0,2,3",
     "x=$:9x5x7x11 axis=3,0,2 keepdims=true",
     "x=$:40x3x70 axis=0,2 tiling=8,1,90",
     "x=$:5x3x20x64 axis=0,2",
