@@ -1,5 +1,6 @@
 /* y = activation(x + bias) + residual. A thread finds a few vectors, issues all their loads, and
  * only then computes and stores them. */
+#include "tuning.h"
 #include "variant.h"
 
 #include <stdlib.h>
@@ -291,6 +292,17 @@ static void emit_kernel(const kernel *k, item *items)
     run_items(k, items, v->loads, NULL);
 }
 
+/* A plain, flat add gets its loads first even with no budget, and then takes fewer registers. */
+static uint32_t least_blocks(const kernel *k)
+{
+    const variant *v = k->v;
+    uint32_t resident = LEAST_RESIDENT_THREADS / (k->type == PTX_F64 ? 2 : 1);
+
+    if (v->is_flat && !v->activation && v->access[RESIDUAL] == ACCESS_ABSENT)
+        return 0;
+    return (uint32_t)ptx_most(resident / ptx_most(v->threads, UINT64_C(2) * PTX_WARP), 1);
+}
+
 static bool is_sound(const variant *v)
 {
     return v->x_dtype <= PTXRT_F64 && v->y_dtype <= PTXRT_F64 && v->activation < ACTIVATION_COUNT &&
@@ -314,7 +326,8 @@ ptxrt_status bias_add_emit(const void *key, uint32_t key_bytes, const ptxrt_targ
     if (!items)
         return ptx_refuse(host, PTXRT_NO_MEMORY, "out of memory");
     kernel k = {&w, &v, v.x_dtype == PTXRT_F64 || v.y_dtype == PTXRT_F64 ? PTX_F64 : PTX_F32};
-    ptx_begin(&w, target, (ptx_kernel){"bias_add", argument_bytes(&v), v.threads, 0});
+    ptx_begin(&w, target,
+              (ptx_kernel){"bias_add", argument_bytes(&v), v.threads, least_blocks(&k)});
     emit_kernel(&k, items);
     free(items);
     return ptx_finish(&w, host);

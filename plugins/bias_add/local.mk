@@ -9,4 +9,5 @@ plugins_bias_add_bias_add_la_SOURCES = \
 	plugins/bias_add/plan.c \
 	plugins/bias_add/plugin.c \
 	plugins/bias_add/schema.h \
+	plugins/bias_add/tuning.h \
 	plugins/bias_add/variant.h

@@ -1,27 +1,8 @@
 /* From a call to its launch: flat vectors where the tensors are dense, else rows. */
 #include "schema.h"
+#include "tuning.h"
 
 #include <string.h>
-
-/* The tuning table. Its figures are reasoned for an H100, whose bus needs about 32 KB in flight on
- * each multiprocessor; none has been timed. */
-enum {
-    /* Short-lived blocks, eight to a multiprocessor, leave no tail worth balancing. */
-    THREADS = 256,
-    /* 64 bytes in flight a thread. More would cost occupancy and gain none. */
-    LOADS = 4,
-    /* A call that one filling of the GPU covers is all latency: a vector a thread, in blocks small
-     * enough to reach every multiprocessor. */
-    SMALL_CALL_THREADS = 128,
-    /* A thread's vectors lie whole lines apart if they can, so that warps write whole sectors. */
-    LINE_BYTES = 128,
-    /* That wider spacing must still fit this many times, as its last round leaves threads idle. */
-    LEAST_ROUNDS = 4,
-    /* A row shorter than this, off the vector grid, would be mostly edges. */
-    RAGGED_ROW_VECTORS = 8,
-    /* From this length on, edges are under 5% of a row. */
-    LONG_ROW_VECTORS = 64,
-};
 
 typedef struct plan {
     const ptxrt_attribute *tiling;
@@ -46,7 +27,7 @@ static void find_dimensions(const ptxrt_call *call, plan *p)
 
     for (int i = (int)x->rank - 1; i >= 0; i--)
         if (x->shape[i] != 1)
-            a->dimensions[count++] = (ptx_dimension){.size.value = (uint64_t)x->shape[i]};
+            a->dimensions[count++].size.value = (uint64_t)x->shape[i];
     for (int s = 0; s < STREAMS; s++) {
         const ptxrt_operand *operand = ptxrt_call_operand(call, operand_of[s]);
         if (operand->state != PTXRT_GIVEN)
@@ -242,7 +223,7 @@ ptxrt_status bias_add_launch_config(const ptxrt_call *call, const ptxrt_target *
                   .y_dtype = y->dtype,
                   .activation = ptxrt_call_attribute(call, ACTIVATION)->integer,
                   .width = ptx_least(ptx_vector_elements(x->dtype), ptx_vector_elements(y->dtype))};
-    memset(&p.arguments, 0, offsetof(arguments, dimensions));
+    memset(&p.arguments, 0, offsetof(arguments, dimensions) + x->rank * sizeof(ptx_dimension));
     find_dimensions(call, &p);
     if (!plan_flat(&p))
         plan_rows(&p);

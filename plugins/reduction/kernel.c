@@ -121,7 +121,7 @@ void absorb(const kernel *k, ptx_state *total, ptx_state next)
 
 ptx_value finish_state(const kernel *k, ptx_state state)
 {
-    return k->op->finish(state, ptx_convert(ARG(k, divisor), k->type));
+    return k->op->finish(state, ptx_real_at(k->w, k->type, offsetof(arguments, divisor)));
 }
 
 void deliver(const kernel *k, const share *s, ptx_value output, ptx_value y, ptx_state state,

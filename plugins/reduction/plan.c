@@ -11,11 +11,13 @@ static int gather(const ptxrt_operand *x, uint32_t axes, const int64_t *y_stride
     int64_t bytes = ptxrt_dtype_bytes(x->dtype);
     int count = 0;
 
-    for (int i = (int)x->rank - 1; i >= 0; i--)
-        if (axes >> i & 1 && x->shape[i] != 1)
-            dimensions[count++] = (ptx_dimension){
-                .size.value = (uint64_t)x->shape[i],
-                .strides = {[X] = x->count ? x->strides[i] * bytes : 0, [Y] = y_strides[i]}};
+    for (int i = (int)x->rank - 1; i >= 0; i--) {
+        if (!(axes >> i & 1) || x->shape[i] == 1)
+            continue;
+        dimensions[count].size.value = (uint64_t)x->shape[i];
+        dimensions[count].strides[X] = x->count ? x->strides[i] * bytes : 0;
+        dimensions[count++].strides[Y] = y_strides[i];
+    }
     return count;
 }
 
@@ -75,12 +77,12 @@ static void start_plan(const ptxrt_call *call, const ptxrt_limits *limits, plan 
         p->tiling[i] = ptx_tiling_or(tiling, i, 0);
     p->variant = (variant){
         .op = (uint8_t)call->kernel, .x_dtype = (uint8_t)x->dtype, .y_dtype = (uint8_t)y->dtype};
-    memset(a, 0, offsetof(arguments, dimensions));
+    memset(a, 0, dimension_offset((int)ptx_most(x->rank, 1) + 1));
     a->addresses[X] = x->address;
     a->addresses[Y] = y->address;
     a->outputs = (uint64_t)y->count;
     find_dimensions(call, p);
-    a->divisor = divisor_of(call, (double)(a->length * a->segments));
+    a->divisor = ptx_real_of(divisor_of(call, (double)(a->length * a->segments)));
 }
 
 static void write_label(const variant *v, char label[PTXRT_MAX_LABEL_BYTES])
@@ -119,7 +121,7 @@ static ptxrt_status add_launch(const plan *p, const ptxrt_target *target, ptxrt_
         launch.label = label;
     }
     uint64_t blocks = ptx_shift_up(p->arguments.tasks.value * parts_of(p), p->tasks_per_block);
-    return ptx_add_launch(host, target, &launch, blocks * v->blocks);
+    return ptx_add_launch(host, target, &launch, blocks > INT32_MAX ? blocks : blocks * v->blocks);
 }
 
 ptxrt_status reduction_launch_config(const ptxrt_call *call, const ptxrt_target *target,

@@ -6,7 +6,7 @@ static uint64_t wanted_parts(const plan *p, uint64_t tasks, uint64_t threads, ui
     const arguments *a = &p->arguments;
     uint64_t resident = resident_threads(p);
 
-    if (trips <= LAUNCH_TRIPS || threads >= WAVES * resident)
+    if (trips <= LAUNCH_TRIPS || ptx_most(tasks, threads) >= WAVES * resident)
         return 1;
     uint64_t to_balance = WAVES * resident / threads;
     uint64_t parts = ptx_most(to_balance / WAVES, ptx_least(to_balance, trips / PART_TRIPS));

@@ -59,7 +59,7 @@ typedef struct arguments {
     uint64_t length; /* of the run; or the count of parts to merge */
     uint64_t segments, groups;
     ptx_divisor tasks, slices;
-    double divisor;
+    ptx_real divisor;
     uint64_t window;      /* columns: bytes from a run's first element to the end of its last */
     uint64_t step;        /* columns: bytes between a thread's loads */
     uint32_t slab_inner;  /* slabs: outputs of each */

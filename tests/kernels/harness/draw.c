@@ -2,16 +2,12 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 line_text with_dtype(const char *line, int dtype)
 {
     line_text out;
-    char *end = out.text;
 
-    for (; *line && end + 8 < out.text + sizeof out.text; line++)
-        end = *line == '$' ? stpcpy(end, ptxrt_dtype_name(dtype)) : mempcpy(end, line, 1);
-    *end = '\0';
+    call_expand(out.text, line, ptxrt_dtype_name(dtype), "");
     return out;
 }
 

@@ -8,7 +8,7 @@ typedef struct line_text {
     char text[LINE_BYTES];
 } line_text;
 
-/* The line with each '$' replaced by the dtype's name. */
+/* call_expand() as an expression. */
 line_text with_dtype(const char *line, int dtype);
 
 #define RANDOM_ITEM(seed, array) ((array)[random_below(seed, sizeof(array) / sizeof((array)[0]))])
