@@ -2,9 +2,27 @@
 EXTRA_DIST += \
 	bench/benchlib/__init__.py \
 	bench/benchlib/cases.py \
+	bench/benchlib/chart.py \
+	bench/benchlib/host_cost.py \
+	bench/benchlib/native.py \
+	bench/benchlib/peers.py \
+	bench/benchlib/results.py \
+	bench/benchlib/session.py \
+	bench/benchlib/summary.py \
+	bench/benchlib/timing.py \
+	bench/benchlib/triton_softmax.py \
+	bench/benchlib/workload.py \
+	bench/compare \
 	bench/counts \
+	bench/cuda/ceilings.cu \
+	bench/cuda/cub_peer.cu \
 	bench/fused.csv \
+	bench/python-calls \
 	bench/suite.csv \
+	bench/sweep \
+	bench/tests/conftest.py \
+	bench/tests/test_rehearsal.py \
+	bench/tests/test_report.py \
 	examples/gpt2/gpt2.py \
 	examples/gpt2/requirements.txt \
 	pyproject.toml \

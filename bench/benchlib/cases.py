@@ -57,6 +57,10 @@ class Case(NamedTuple):
         return self.kernel == "causal_softmax"
 
     @property
+    def size(self) -> str:
+        return f"{self.outer}x{self.axis}" + (f"x{self.inner}" if self.inner > 1 else "")
+
+    @property
     def elements(self) -> int:
         return self.outer * self.axis * self.inner
 

@@ -1,0 +1,136 @@
+"""The contenders that each peer fields for a case; none where the peer does not apply."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import ptxrt
+
+from . import native
+from .timing import Contender
+from .workload import EXPRESSIONS, Workload
+
+CEILING_TILINGS = ((128, 1), (256, 1), (256, 2), (256, 4), (512, 2), (512, 4), (256, 8), (1024, 1))
+Call = Callable[[int], Tensor]
+
+
+def ptxrt_keywords(work: Workload) -> dict[str, Any]:
+    return work.case.attributes | ({"device": "emulator"} if work.memory == "cpu" else {})
+
+
+def ptxrt_plan(work: Workload, **forced: Any) -> ptxrt.Plan:
+    return ptxrt.explain(work.case.kernel, **work.copies[0], **ptxrt_keywords(work), **forced)
+
+
+def ptxrt_call(work: Workload, **forced: Any) -> Call:
+    """Its scratch is made beforehand, as CUB's and cuDNN's is."""
+    keywords = ptxrt_keywords(work) | forced
+    if scratch_bytes := ptxrt_plan(work, **forced).scratch_bytes:
+        room = torch.empty(scratch_bytes + 256, dtype=torch.uint8, device=work.memory)
+        keywords["scratch"] = room[-room.data_ptr() % 256 :]
+    return _caller(work, functools.partial(ptxrt.kernel(work.case.kernel), **keywords))
+
+
+def _caller(work: Workload, function: Callable[..., Tensor]) -> Call:
+    return lambda copy: function(**work.copies[copy])
+
+
+def _ptxrt(work: Workload) -> Iterator[Contender]:
+    yield Contender("ptxrt", "", lambda: ptxrt_call(work))
+
+
+def _eager(work: Workload) -> Iterator[Contender]:
+    yield Contender("torch", "", lambda: _caller(work, EXPRESSIONS[work.case.op]))
+
+
+def _compiled(work: Workload) -> Iterator[Contender]:
+    def prepare() -> Call:
+        torch.compiler.reset()  # past a few shapes it would quietly fall back to eager
+        if work.memory == "cpu":
+            how: dict[str, Any] = {"backend": "eager"}
+        else:  # it tunes by timing, so it must not keep choices made on a shared GPU
+            how = {"options": {"autotune_local_cache": False}}
+        compiled = torch.compile(EXPRESSIONS[work.case.op], fullgraph=True, dynamic=False, **how)
+        return _caller(work, compiled)
+
+    yield Contender("torch.compile", "", prepare)
+
+
+def _triton(work: Workload) -> Iterator[Contender]:
+    from . import triton_softmax  # after a rehearsal has asked for Triton's interpreter
+
+    for tiling in triton_softmax.tilings(work.case):
+        yield Contender(
+            "triton", str(tiling), functools.partial(triton_softmax.caller, work, tiling)
+        )
+
+
+def _cudnn(work: Workload) -> Iterator[Contender]:
+    if work.memory == "cpu":
+        return
+    if work.case.op in native.CUDNN_SOFTMAXES:
+        for mode in native.CUDNN_MODES if work.case.inner == 1 else ["channel"]:
+            yield Contender("cudnn", mode, functools.partial(native.cudnn_softmax, work, mode))
+    if work.case.op in native.CUDNN_REDUCTIONS:
+        yield Contender("cudnn", "", lambda: native.cudnn_reduction(work))
+
+
+def _cub(work: Workload) -> Iterator[Contender]:
+    case = work.case
+    is_known = case.op in native.CUB_OPS and case.dtype in native.CUB_DTYPES
+    if is_known and case.inner == 1 and case.elements < 2**31 and work.memory != "cpu":
+        yield Contender("cub", "", lambda: native.cub(work))
+
+
+def _copies(sources: list[Tensor]) -> Iterator[Contender]:
+    def error(copied: Tensor) -> float:
+        return 0 if torch.equal(copied, sources[0]) else math.inf
+
+    def copy(tiling: tuple[int, int], at: int) -> Tensor:
+        return native.ceiling(native.COPY, tiling, sources[at], torch.empty_like(sources[at]))
+
+    yield Contender("ceiling", "memcpy", lambda: lambda at: sources[at].clone(), error)
+    for tiling in CEILING_TILINGS if sources[0].is_cuda else ():
+        prepare = functools.partial(functools.partial, copy, tiling)
+        yield Contender("ceiling", f"copy {tiling}", prepare, error)
+
+
+def _reads(sources: list[Tensor]) -> Iterator[Contender]:
+    total = sources[0].new_zeros(())
+
+    def read(tiling: tuple[int, int], at: int, job: int = native.READ) -> Tensor:
+        if not total.is_cuda:
+            return sources[at].sum()
+        return native.ceiling(job, tiling, sources[at], total)
+
+    def error(tiling: tuple[int, int], _: Tensor) -> float:
+        total.zero_()
+        miss = int(read(tiling, 0, native.CHECKED_READ)) - int(sources[0].sum())
+        return math.inf if miss % 2**32 else 0
+
+    for tiling in CEILING_TILINGS:
+        prepare = functools.partial(functools.partial, read, tiling)
+        yield Contender("ceiling", f"read {tiling}", prepare, functools.partial(error, tiling))
+
+
+def _ceiling(work: Workload) -> Iterator[Contender]:
+    """A copy reads half of the least bytes and writes the other half."""
+    vectors = math.ceil(work.case.least_bytes / (16 if work.case.is_reduction else 32))
+    words = functools.partial(torch.empty, 4 * vectors, dtype=torch.int32, device=work.memory)
+    sources = [words().random_() for _ in work.copies]
+    return _reads(sources) if work.case.is_reduction else _copies(sources)
+
+
+PEERS: dict[str, Callable[[Workload], Iterator[Contender]]] = {
+    "ptxrt": _ptxrt,
+    "ceiling": _ceiling,
+    "torch": _eager,
+    "torch.compile": _compiled,
+    "triton": _triton,
+    "cudnn": _cudnn,
+    "cub": _cub,
+}

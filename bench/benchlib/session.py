@@ -1,0 +1,105 @@
+"""What the timed benchmarks share: the machine, compiling ahead, and running a list of cases."""
+
+import concurrent.futures
+import contextlib
+import gc
+import importlib.metadata
+import multiprocessing
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+import ptxrt
+
+from . import native
+from .cases import Case
+from .peers import PEERS
+from .results import Row
+from .timing import fastest, race, tell
+from .workload import Workload
+
+REHEARSED_ELEMENTS, REHEARSED_CAUSAL_WIDTH, MOST_COMPILERS = 1 << 14, 128, 10
+JIT_PEERS = ("torch.compile", "triton")
+
+
+def begin(is_rehearsal: bool) -> str:
+    """Sets the process up, and gives the kind of memory that tensors go in."""
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(native.work_directory() / "inductor"))
+    os.environ.setdefault("TRITON_CACHE_DIR", str(native.work_directory() / "triton"))
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # we bring our own processes
+    if is_rehearsal:
+        os.environ["TRITON_INTERPRET"] = "1"
+        torch.set_num_threads(1)
+        return "cpu"
+    if not torch.cuda.is_available():
+        raise SystemExit("PyTorch sees no GPU; --rehearse tries the benchmark without one")
+    if not shutil.which("nvcc"):
+        raise SystemExit("cannot find nvcc, which builds the ceilings; put it on the PATH")
+    return "cuda"
+
+
+def describe_machine(memory: str) -> str:
+    parts = [torch.cuda.get_device_name() if memory == "cuda" else "no GPU"]
+    parts += [f"ptxrt {ptxrt.__version__}", f"PyTorch {torch.__version__}"]
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        parts.append(f"Triton {importlib.metadata.version('triton')}")
+    if memory == "cuda":
+        parts.append(f"cuDNN {torch.backends.cudnn.version()}")
+    return ", ".join(parts)
+
+
+def workload_of(case: Case, memory: str) -> Workload:
+    gc.collect()  # the last case's graphs and tensors are in cycles
+    if memory == "cpu" and case.is_causal:
+        width = min(case.axis, REHEARSED_CAUSAL_WIDTH)
+        case = case._replace(outer=case.outer // case.axis * width, axis=width)
+    return Workload(case.reduced(REHEARSED_ELEMENTS) if memory == "cpu" else case, memory)
+
+
+def _fill_caches(case: Case, peers: list[str], memory: str) -> None:
+    work = workload_of(case, memory)
+    for peer in peers:
+        for contender in PEERS[peer](work):
+            with contextlib.suppress(Exception):  # the timed run will meet it again, and tell
+                contender.prepare()(0)
+
+
+def compile_ahead(cases: list[Case], peers: list[str], memory: str) -> None:
+    """Fills the compilers' disk caches from several processes, and ends them before any timing."""
+    workers = min(MOST_COMPILERS, len(os.sched_getaffinity(0)) - 1, len(cases))
+    jit_peers = [peer for peer in peers if peer in JIT_PEERS]
+    if workers < 2 or not jit_peers:
+        return
+    spawning = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(workers, spawning) as pool:
+        sources = ["ceilings"] + ["cub_peer"] * ("cub" in peers) if memory == "cuda" else []
+        jobs: list[concurrent.futures.Future[Any]] = [
+            *(pool.submit(native.build, name, native.gpu_architecture()) for name in sources),
+            *(pool.submit(_fill_caches, case, jit_peers, memory) for case in cases),
+        ]
+        for done, _ in enumerate(concurrent.futures.as_completed(jobs), 1):
+            if done % workers == 0 or done == len(jobs):
+                tell(f"compiled {done} of {len(jobs)}")
+
+
+def _measure(case: Case, peers: list[str], memory: str) -> list[Row]:
+    work = workload_of(case, memory)
+    entries = [entry for peer in peers if (entry := fastest(work, PEERS[peer](work)))]
+    race(entries)
+    return [Row(case, e.contender.peer, e.us, e.error, memory == "cpu") for e in entries]
+
+
+def measure(cases: list[Case], peers: list[str], memory: str) -> Iterator[list[Row]]:
+    """Gives each case's rows as soon as they are known."""
+    start = time.monotonic()
+    compile_ahead(cases, peers, memory)
+    gc.freeze()  # so that collecting before each case need not walk PyTorch's modules
+    for number, case in enumerate(cases, 1):
+        rows = _measure(case, peers, memory)
+        times = [r.peer + ("" if r.is_rehearsed else f" {r.us:.1f} us") for r in rows]
+        tell(f"[{number}/{len(cases)}, {time.monotonic() - start:.0f} s] {case}:", ", ".join(times))
+        yield rows

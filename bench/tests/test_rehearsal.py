@@ -1,0 +1,87 @@
+"""The timed benchmarks, as far as a machine with no GPU can take them."""
+
+import ctypes
+import importlib
+import math
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from benchlib import results
+from benchlib.cases import BENCH, OPS, Case
+
+torch = pytest.importorskip("torch")
+MODULES = ("native", "peers", "timing", "workload")
+native, peers, timing, workload = (importlib.import_module(f"benchlib.{m}") for m in MODULES)
+
+FAULTS = {
+    "one element": lambda y: y.view(-1)[:1].mul_(1.001),
+    "a NaN": lambda y: y.view(-1)[-1:].fill_(math.nan),
+    "an exception": lambda y: y.view(7, 7, 7),
+}
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_a_right_result_is_timed_and_a_wrong_one_is_not(op):
+    work = workload.Workload(Case(op, "f64", 48, 24), "cpu")
+    assert work.case.least_bytes == peers.ptxrt_plan(work).least_bytes
+    for peer in ("ptxrt", "torch", "ceiling"):
+        assert timing.fastest(work, peers.PEERS[peer](work))
+    for name, fault in FAULTS.items():
+
+        def spoilt(copy, fault=fault):
+            fault(y := peers.ptxrt_call(work)(copy))
+            return y
+
+        assert not timing.enter(work, timing.Contender("torch", name, lambda: spoilt))
+
+
+def run(tmp_path, script, *arguments):
+    command = [sys.executable, BENCH / script, *arguments, "--rehearse"]
+    variables = os.environ | {"PTXRT_BENCH_DIR": str(tmp_path)}
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_rehearsal_cannot_pass_for_timings(tmp_path):
+    pytest.importorskip("matplotlib")
+    printed = run(tmp_path, "compare", "--only", "^causal.*f32.*,128,1")
+    rows = results.read_rows(tmp_path / "rehearsal-suite.csv")
+    assert {"ptxrt", "ceiling", "torch", "torch.compile"} <= {row.peer for row in rows}
+    assert all(row.is_rehearsed for row in rows)
+    assert printed.count("| unmeasured |") == 6
+
+
+def test_sweep_tries_each_family(tmp_path):
+    table = run(tmp_path, "sweep", "suite", "--only", "bf16,32,4096|sum,f32,1,65536,1")
+    tried = [int(line.split("|")[-2]) for line in table.splitlines() if "unmeasured" in line]
+    assert len(tried) == 3
+    assert min(tried) >= 10
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
+@pytest.mark.parametrize(
+    ("name", "function"), [("ceilings", "ceiling"), ("cub_peer", "cub_reduce")]
+)
+def test_the_cuda_sources_build(monkeypatch, tmp_path, name, function):
+    monkeypatch.setenv("PTXRT_BENCH_DIR", str(tmp_path))
+    assert hasattr(ctypes.CDLL(str(native.build(name, "sm_90"))), function)
+
+
+@pytest.mark.parametrize(
+    "case", [Case("causal_softmax", "bf16", 1024, 1024), Case("softmax", "f32", 8, 128256)], ids=str
+)
+def test_the_triton_peer_compiles_to_vector_loads(monkeypatch, tmp_path, case):
+    triton = pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    tiling = next(importlib.import_module("benchlib.triton_softmax").tilings(case))
+    pointer = "*" + case.dtype.replace("f32", "fp32")
+    signature = {"x": pointer, "y": pointer} | dict.fromkeys(tiling.constants, "constexpr")
+    aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
+    source = triton.compiler.ASTSource(tiling.kernel, signature, tiling.constants, aligned)
+    target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    kernel = triton.compile(source, target, {"num_warps": tiling.warps})
+    assert kernel.asm["cubin"]
+    assert "ld.global.v4" in kernel.asm["ptx"]
