@@ -45,6 +45,8 @@ static ptxrt_status finish_rows(plan *p, uint64_t vectors, ptxrt_host *host)
 
     /* Short runs go several at a time, so that a thread has its usual loads in flight. */
     uint32_t usual = fit_registers(p, v->width > 1 ? VECTOR_LOADS : DEEP_LOADS);
+    if (v->width == 1 && p->element_bytes == 2)
+        usual *= 2;
     uint32_t at_once = power_between(usual >> ptx_log2_up(v->loads), 1, MOST_ROWS);
     if (!v->loops && v->members <= PTX_WARP)
         v->rows = (uint8_t)at_once;

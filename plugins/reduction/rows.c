@@ -139,10 +139,10 @@ static void read_at_once(const kernel *k, row *rows, const run *runs, int count)
 {
     for (int i = 0; i < count; i++) {
         open_run(k, &rows[i], runs[i]);
-        load_trip(k, &rows[i], rows[i].team->rank);
+        load_trip(k, &rows[i], rows->team->rank);
     }
     for (int i = 0; i < count; i++) {
-        absorb_trip(k, &rows[i], rows[i].team->rank);
+        absorb_trip(k, &rows[i], rows->team->rank);
         close_run(k, &rows[i]);
     }
 }
@@ -189,7 +189,7 @@ void emit_rows(const kernel *k)
     int teams = v->threads / v->members;
     ptx_value first_team = number_in_grid(k, teams * v->rows, team.index);
     ptx_state totals[MOST_ROWS];
-    row rows[MOST_ROWS] = {{0}};
+    row rows[MOST_ROWS] = {{.team = &team}};
 
     ptx_comment(k->w, "Find the team's rows");
     for (int i = 0; i < v->rows; i++) {
