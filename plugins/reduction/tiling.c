@@ -14,7 +14,8 @@ static uint64_t wanted_parts(const plan *p, uint64_t tasks, uint64_t threads, ui
     uint64_t worthwhile = bytes / (BYTES_PER_STATE_BYTE * state_bytes(&p->variant));
     if (parts <= worthwhile)
         return parts;
-    uint64_t to_reach_all = p->limits->multiprocessors / ptx_shift_up(tasks, p->tasks_per_block);
+    uint64_t to_reach_all =
+        (p->limits->multiprocessors - 1) / ptx_shift_up(tasks, p->tasks_per_block);
     return ptx_least(parts, ptx_most(worthwhile, to_reach_all));
 }
 

@@ -25,9 +25,9 @@ enum {
     WAVES = 4,
     /* as long as each still makes this many trips. */
     PART_TRIPS = 8,
-    /* A part reads this many times its state's size, so states add under 1% to the traffic,
-     * unless that would leave multiprocessors with no block. */
-    BYTES_PER_STATE_BYTE = 256,
+    /* A part reads this many times its state's size, so states add 0.4% to the traffic. Parts
+     * may be smaller while there are fewer blocks than multiprocessors. */
+    BYTES_PER_STATE_BYTE = 512,
     /* Accuracy, not speed: a thread's chain of merges stays this short at any length. */
     MOST_TRIPS = 32,
     /* A tile of columns is a warp's 512 bytes wide, or narrower if that makes too few blocks. */

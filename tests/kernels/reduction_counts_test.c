@@ -18,6 +18,8 @@ static const struct {
     {"reduce_sum x=$:512x512 axis=0", 8},
     {"reduce_sum x=$:512x513 axis=0", 12},
     {"reduce_sum x=$:256x1025 axis=0", 12},
+    {"reduce_l2norm x=$:512x514 axis=0", 18},
+    {"reduce_l2norm x=$:2048x513 axis=0", 18},
     {"reduce_sum x=$:64x4097 axis=0", 20},
     {"reduce_sum x=$:4096x512@swap axis=0", 6},
     {"reduce_sum x=$:65536x4 axis=0", 12},
@@ -65,7 +67,7 @@ static void expect_lean(test_call *call, double bytes, double instructions)
     call_free(call);
 }
 
-START_TEST(a_sum_is_lean)
+START_TEST(a_layout_is_lean)
 {
     for (int dtype = PTXRT_BF16; dtype <= PTXRT_F32; dtype++)
         expect_lean(call_new("%s", with_dtype(lines[_i].line, dtype).text), 1.05,
@@ -117,7 +119,7 @@ static Suite *make_suite(void)
     Suite *suite = suite_create("reduction and bias_add counts");
     TCase *counts = add_case(suite, "counts");
 
-    tcase_add_loop_test(counts, a_sum_is_lean, 0, COUNT_OF(lines));
+    tcase_add_loop_test(counts, a_layout_is_lean, 0, COUNT_OF(lines));
     tcase_add_loop_test(counts, every_op_is_lean, 0, 2 * REDUCTIONS);
     tcase_add_loop_test(counts, a_bias_add_is_lean, 0, COUNT_OF(biased));
     return suite;
