@@ -1,7 +1,10 @@
 # shellcheck shell=bash
-# What .ci/abi, .ci/examples and .ci/packages share.
+# What the jobs in .ci share.
 
 source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+# shellcheck source=packaging/debian-packages.sh
+. "$source_dir/packaging/debian-packages.sh"
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -18,31 +21,14 @@ quietly() {
     "$@" >"$work/log" 2>&1 || { cat "$work/log" >&2; fail "failed: $*"; }
 }
 
-# Installs those of the Debian packages that are missing.
-need() {
-    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-
-    for package; do
-        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-            missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
-    ((EUID == 0)) || apt=(sudo "${apt[@]}")
-    echo "installing ${missing[*]}"
-    quietly "${apt[@]}" update
-    quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
-}
-
 # Sets $tree to the build tree that is given, which must be gcc's, with -g and no sanitizer; or
 # else to a new one.
 use_tree() {
-    need autoconf automake build-essential libdlpack-dev libinih-dev libjansson-dev libtool \
-        libxxhash-dev pkgconf uthash-dev
+    need_build_tools
     if (($#)); then
         [[ -f $1/config.status ]] || fail "$1 is not a configured build tree"
         tree=$(realpath "$1")
     else
-        need check
         tree=$work/build
         mkdir "$tree"
         quietly autoreconf -i "$source_dir"

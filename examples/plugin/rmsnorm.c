@@ -79,14 +79,14 @@ static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
 
 /* What may change from call to call without compiling again. */
 typedef struct rmsnorm_arguments {
-    double epsilon;
+    ptx_real epsilon;
 } rmsnorm_arguments;
 
 static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *target,
                                   const ptxrt_limits *limits, ptxrt_host *host)
 {
     const ptxrt_operand *x = ptxrt_call_operand(call, X);
-    rmsnorm_arguments arguments = {ptxrt_call_attribute(call, EPSILON)->real};
+    rmsnorm_arguments arguments = {ptx_real_of(ptxrt_call_attribute(call, EPSILON)->real)};
     ptx_row_job job = {
         .name = "rmsnorm",
         .operands = {x, ptxrt_call_operand(call, Y), ptxrt_call_operand(call, WEIGHT)},
@@ -111,7 +111,7 @@ static ptx_value inverse_rms(ptx_writer *w, ptx_row *row, const ptx_tile *x)
     ptx_value sum = ptx_row_fold(row, &squares, ptx_plus, 0);
 
     ptx_value columns = ptx_convert(ptx_row_columns(row), sum.type);
-    ptx_value epsilon = ptx_convert(ptx_arg(w, rmsnorm_arguments, epsilon), sum.type);
+    ptx_value epsilon = ptx_real_at(w, sum.type, offsetof(rmsnorm_arguments, epsilon));
     return ptx_reciprocal(ptx_sqrt(ptx_add(ptx_div(sum, columns), epsilon)));
 }
 
