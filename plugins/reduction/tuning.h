@@ -29,7 +29,7 @@ enum {
      * may be smaller while there are fewer blocks than multiprocessors. */
     BYTES_PER_STATE_BYTE = 512,
     /* Accuracy, not speed: a thread's chain of merges stays this short at any length. */
-    MOST_TRIPS = 32,
+    MOST_TRIPS = 64,
     /* A tile of columns is a warp's 512 bytes wide, or narrower if that makes too few blocks. */
     TILE_VECTORS = 32,
     /* Tiles off the vector grid overlap by a vector, so they are wider. */

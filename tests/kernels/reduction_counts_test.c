@@ -20,6 +20,7 @@ static const struct {
     {"reduce_sum x=$:256x1025 axis=0", 12},
     {"reduce_l2norm x=$:512x514 axis=0", 18},
     {"reduce_l2norm x=$:2048x513 axis=0", 18},
+    {"reduce_var x=$:4096x513 axis=0", 25},
     {"reduce_sum x=$:64x4097 axis=0", 20},
     {"reduce_sum x=$:4096x512@swap axis=0", 6},
     {"reduce_sum x=$:65536x4 axis=0", 12},

@@ -73,7 +73,7 @@ static const struct {
     {"x=f32:65536", &hopper, 1, "team=8x512"},
     {"x=f32:65536", &volta, 2, "split"},
     {"x=f32:268435456", &hopper, 2, "rows width=4"},
-    {"x=f16:100000000000", &hopper, 3, "rows width=8"},
+    {"x=f16:400000000000", &hopper, 3, "rows width=8"},
     {"x=f32:999999x16 axis=1", &hopper, 1, "rows=4"},
     {"x=f32:999999x3 axis=1", &hopper, 1, "slabs"},
     {"x=f32:999x50257@pad47 axis=1", &hopper, 1, "ragged"},
