@@ -14,19 +14,18 @@ typedef struct denominator {
     ptx_value drop; /* its logit less the peak; unset without a sink, where that is 0 */
 } denominator;
 
-static ptx_state exponentiate(ptx_writer *w, const ptx_team *team, const softmax_logits *logits,
-                              ptx_tile *powers)
+static ptx_value find_top(const ptx_team *team, const ptx_tile *tile)
 {
-    ptx_comment(w, "Find the warp's maximum");
-    ptx_value top =
-        ptx_max(ptx_tile_fold(&logits->tile, ptx_larger), ptx_lowest(logits->rate.type));
-    top = ptx_lanes_fold(team, top, ptx_larger);
+    ptx_value top = ptx_max(ptx_tile_fold(tile, ptx_larger), ptx_lowest(tile->at[0].type));
 
-    ptx_comment(w, "Exponentiate and sum");
+    return ptx_lanes_fold(team, top, ptx_larger);
+}
+
+static void exponentiate(const softmax_logits *logits, ptx_value top, ptx_tile *powers)
+{
     powers->count = logits->tile.count;
     for (int i = 0; i < powers->count; i++)
         powers->at[i] = ptx_exp_below(logits->tile.at[i], top, logits->rate);
-    return (ptx_state){2, {top, ptx_lanes_fold(team, ptx_tile_fold(powers, ptx_plus), ptx_plus)}};
 }
 
 /* The sink is not scaled, so it meets the top's logit, which f32 would round too coarsely. */
@@ -95,11 +94,19 @@ void softmax_row(ptx_writer *w, ptx_row *row, const uint8_t *options, bool is_li
     ptx_tile results;
 
     softmax_load_logits(w, row, options, is_limited, &logits);
-    ptx_state warp = exponentiate(w, ptx_row_team(row), &logits, &results);
+    ptx_comment(w, "Find the warp's maximum");
+    ptx_value top = find_top(ptx_row_team(row), &logits.tile);
+
+    ptx_comment(w, "Exponentiate and sum");
+    /* A cramped row has no options, so its scores are the logits' tile. */
+    if (ptx_row_is_cramped(row))
+        ptx_row_unpack_again(row, top, &logits.tile);
+    exponentiate(&logits, top, &results);
+    ptx_value sum = ptx_lanes_fold(ptx_row_team(row), ptx_tile_fold(&results, ptx_plus), ptx_plus);
 
     ptx_comment(w, "Merge the row's maxima and sums");
-    ptx_state whole =
-        ptx_row_merge(row, warp, ptx_exp_sum_empty(w, type), ptx_exp_sum_merger(&logits.rate));
+    ptx_state whole = ptx_row_merge(row, (ptx_state){2, {top, sum}}, ptx_exp_sum_empty(w, type),
+                                    ptx_exp_sum_merger(&logits.rate));
     denominator d = {.sum = whole.at[PTX_SUM], .top = whole.at[PTX_TOP]};
     d.peak = ptx_mul(d.top, logits.factor);
     if (ptx_row_has(row, SOFTMAX_SINK))
@@ -110,10 +117,15 @@ void softmax_row(ptx_writer *w, ptx_row *row, const uint8_t *options, bool is_li
                         ptx_select(is_dead, -INFINITY, ptx_add(d.peak, ptx_log(d.sum))));
 
     ptx_comment(w, "Normalise and store");
+    if (ptx_row_is_cramped(row)) {
+        top = d.top;
+        ptx_row_unpack_again(row, d.sum, &logits.tile);
+        exponentiate(&logits, top, &results);
+    }
     if (options[SOFTMAX_IS_LOG])
         take_logs(&logits, &d, &results);
     else
-        normalise(&results, warp.at[PTX_TOP], logits.rate, &d);
+        normalise(&results, top, logits.rate, &d);
     ptx_row_override odd = odd_row(w, type, options[SOFTMAX_IS_LOG], is_dead, is_spoilt);
     ptx_row_store(row, &results, &odd);
 }

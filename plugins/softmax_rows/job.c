@@ -15,6 +15,7 @@ void softmax_prepare(const ptxrt_call *call, ptx_row_job *job, softmax_arguments
         1U << SOFTMAX_SINK | 1U << SOFTMAX_LENGTHS | 1U << SOFTMAX_LSE | 1U << SOFTMAX_ROW_SCALE;
     /* Scores and a mask that are both still packed take no more room than the logits. */
     job->is_heavy = mask->state != PTXRT_ABSENT && ptxrt_dtype_bytes(mask->dtype) > 2;
+    job->may_cramp = true;
     job->limits_rows = job->operands[SOFTMAX_LENGTHS]->state != PTXRT_ABSENT;
     job->strategy = (ptx_strategy)ptxrt_call_attribute(call, SOFTMAX_STRATEGY)->integer;
     job->tiling = ptxrt_call_attribute(call, SOFTMAX_TILING);

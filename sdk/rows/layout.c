@@ -7,23 +7,6 @@
 #include <ptxrt/sdk/shape.h>
 #include <stdlib.h>
 
-/* Broadcast dimensions sort last. */
-static uint64_t input_distance(const ptx_dimension *dimension)
-{
-    return (uint64_t)llabs(dimension->strides[PTX_ROW_INPUT]) - 1;
-}
-
-static void sort_by_input_stride(ptx_dimension *dimensions, int count)
-{
-    for (int i = 1; i < count; i++)
-        for (int j = i; j && input_distance(&dimensions[j]) < input_distance(&dimensions[j - 1]);
-             j--) {
-            ptx_dimension nearer = dimensions[j];
-            dimensions[j] = dimensions[j - 1];
-            dimensions[j - 1] = nearer;
-        }
-}
-
 static int64_t stride_bytes(const ptx_row_job *job, uint32_t operand, uint32_t dimension)
 {
     const ptxrt_operand *tensor = job->operands[operand];
@@ -67,7 +50,7 @@ bool ptx_rows_measure(row_plan *plan)
     if (arguments->rows == 0 || (arguments->columns == 0 && present == plan->streams))
         return false;
     if (!input->contiguous && !job->numbers_rows)
-        sort_by_input_stride(arguments->dimensions, count);
+        ptx_dimensions_sort(arguments->dimensions, count, arguments->addresses, PTX_ROW_OPERANDS);
     plan->variant.dimensions = (uint8_t)ptx_dimensions_simplify(arguments->dimensions, count);
     return true;
 }
@@ -135,8 +118,7 @@ static void lay_out_across(row_plan *plan, uint64_t width)
     uint64_t most = is_contiguous(plan, row_anchor(variant)) ? CROSSWISE_SPREAD : 32;
     uint64_t groups = UINT64_C(1) << ptx_log2_up(inner->size.value / variant->across);
 
-    spread = spread < most ? spread : most;
-    variant->spread = (uint8_t)(spread < groups ? spread : groups);
+    variant->spread = (uint8_t)ptx_least(ptx_least(spread, most), groups);
 }
 
 static bool is_dense(const row_plan *plan, uint32_t operand)
@@ -193,12 +175,12 @@ void ptx_rows_lay_out(row_plan *plan)
 {
     uint64_t width = (uint64_t)ptx_vector_elements(plan->variant.dtypes[PTX_ROW_INPUT]);
     uint64_t column_distance = (uint64_t)llabs(plan->arguments.column_strides[PTX_ROW_INPUT]);
+    uint64_t row_distance = (uint64_t)llabs(plan->arguments.dimensions[0].strides[PTX_ROW_INPUT]);
     ptx_strategy strategy = plan->job->strategy;
 
     plan->variant.along = plan->variant.across = plan->variant.spread = 1;
     /* Interleaved teams fit neither in one warp nor on a cluster's boards. */
-    if (!is_contiguous(plan, PTX_ROW_INPUT) && column_distance &&
-        input_distance(&plan->arguments.dimensions[0]) < column_distance - 1 &&
+    if (!is_contiguous(plan, PTX_ROW_INPUT) && row_distance && row_distance < column_distance &&
         strategy != PTX_STRATEGY_WARP && strategy != PTX_STRATEGY_CLUSTER)
         lay_out_across(plan, width);
     else

@@ -71,9 +71,8 @@ static int issue(const ptx_row *row, int operand, const row_slot *slot, ptx_plac
     return 1;
 }
 
-static void load_all(const ptx_row *row, int operand, double fill, ptx_tile *tile)
+static int issue_all(const ptx_row *row, int operand, double fill, ptx_packed *loads)
 {
-    ptx_packed loads[PTX_TILE_ELEMENTS];
     ptx_place start = ptx_row_start(row, operand, row->current), run = start;
     int count = 0;
 
@@ -82,6 +81,11 @@ static void load_all(const ptx_row *row, int operand, double fill, ptx_tile *til
             run = ptx_row_column(row, operand, start, row->runs[slot->run].column);
         count += issue(row, operand, slot, run, fill, loads + count);
     }
+    return count;
+}
+
+static void unpack_all(const ptx_row *row, const ptx_packed *loads, int count, ptx_tile *tile)
+{
     tile->count = 0;
     for (int i = 0; i < count; i++) {
         ptx_unpack(&loads[i], tile->at + tile->count);
@@ -91,11 +95,37 @@ static void load_all(const ptx_row *row, int operand, double fill, ptx_tile *til
         tile->at[i] = ptx_convert(tile->at[i], ptx_row_type(row));
 }
 
+static void load_all(const ptx_row *row, int operand, double fill, ptx_tile *tile)
+{
+    ptx_packed loads[PTX_TILE_ELEMENTS];
+
+    unpack_all(row, loads, issue_all(row, operand, fill, loads), tile);
+}
+
+/* ptxas would keep the first unpacking's results, or make the next ones early, unless the words
+ * seem to change with `after`. */
+void ptx_row_unpack_again(ptx_row *row, ptx_value after, ptx_tile *tile)
+{
+    ptx_packed *loads = row->packed_input;
+    ptx_value zero = ptx_and(ptx_arg(row->w, row_arguments, zero), ptx_reinterpret(after, PTX_U32));
+
+    if (!loads[0].count)
+        ptx_mistake(row->w, "only a cramped row that was loaded can be unpacked again");
+    for (int i = 0; i < row->slot_count; i++)
+        for (int j = 0; j < loads[i].word_count; j++)
+            loads[i].words[j] = ptx_xor(loads[i].words[j], zero);
+    unpack_all(row, loads, row->slot_count, tile);
+}
+
 void ptx_row_load(ptx_row *row, int operand, double fill, ptx_tile *tile)
 {
     if (!ptx_row_has(row, operand) || row->variant->access[operand] == ROW_SINGLE) {
         ptx_mistake(row->w, "operand %d has no row to load", operand);
         operand = PTX_ROW_INPUT;
+    }
+    if (row->variant->is_cramped) {
+        unpack_all(row, row->packed_input, issue_all(row, operand, fill, row->packed_input), tile);
+        return;
     }
     if (!row_moves_across(row, operand)) {
         load_all(row, operand, fill, tile);

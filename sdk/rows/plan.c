@@ -28,10 +28,11 @@ static void write_label(const row_plan *plan, char label[PTXRT_MAX_LABEL_BYTES])
                         : variant->rounds                    ? "staged"
                                                              : "scalars";
 
-    snprintf(label, PTXRT_MAX_LABEL_BYTES, "%s %s%s%s %s %d,%d,%d %s%s%s%s", plan->job->name,
+    snprintf(label, PTXRT_MAX_LABEL_BYTES, "%s %s%s%s %s %d,%d,%d %s%s%s%s%s", plan->job->name,
              ptxrt_dtype_name(from), from == to ? "" : ">", from == to ? "" : ptxrt_dtype_name(to),
              strategy_name(variant), variant->members, variant->slots, variant->blocks, loads,
              variant->across * variant->spread > 1 ? " across" : "", ends[variant->ends],
+             variant->is_cramped ? " packed" : "",
              plan->job->options_label ? plan->job->options_label : "");
 }
 

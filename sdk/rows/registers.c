@@ -10,6 +10,8 @@ static int tile_registers(const row_variant *variant)
     int elements = (variant->slots * variant->along + row_end_slots(variant)) * variant->across;
     int copies = variant->is_heavy || variant->ends == ROW_ENDS_PADDED ? 2 : 1;
 
+    if (variant->is_cramped)
+        return elements / 2;
     return elements * copies * (row_element_bytes(variant, PTX_ROW_INPUT) == 8 ? 2 : 1);
 }
 
@@ -31,6 +33,11 @@ static int spare_registers(const row_variant *variant)
     spare +=
         EXTRA_REGISTERS * (extras + variant->across / 4) * (variant->across > 1 && extras ? 2 : 1);
     return row_element_bytes(variant, PTX_ROW_INPUT) == 8 ? 3 * spare / 2 + EXTRA_REGISTERS : spare;
+}
+
+bool ptx_row_is_cramped(const ptx_row *row)
+{
+    return row->variant->is_cramped;
 }
 
 uint32_t ptx_rows_least_blocks(const row_variant *variant)

@@ -40,6 +40,8 @@ struct ptx_row {
     row_slot slots[ROW_MOST_SLOTS];
     int run_count, slot_count;
 
+    ptx_packed packed_input[PTX_TILE_ELEMENTS]; /* of a cramped row */
+
     /* The algorithm runs once for each of those rows. The first run loads for all, and the last
      * stores for all. */
     int current;

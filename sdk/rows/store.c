@@ -1,6 +1,6 @@
 #include "row.h"
 
-static void store_all(const ptx_row *row, int which, const ptx_value *values)
+static void store_all(const ptx_row *row, int which, const ptx_value *values, ptx_value guard)
 {
     const row_variant *variant = row->variant;
     ptx_place start = ptx_row_start(row, PTX_ROW_OUTPUT, which), run = start;
@@ -11,8 +11,8 @@ static void store_all(const ptx_row *row, int which, const ptx_value *values)
 
         if (slot->distance == 0)
             run = ptx_row_column(row, PTX_ROW_OUTPUT, start, row->runs[slot->run].column);
-        ptx_store_packed(ptx_row_further(row, PTX_ROW_OUTPUT, run, slot->distance), &packed,
-                         slot->is_inside);
+        ptx_place place = ptx_row_further(row, PTX_ROW_OUTPUT, run, slot->distance);
+        ptx_store_packed(place, &packed, ptx_and(slot->is_inside, guard));
         values += width;
     }
 }
@@ -57,7 +57,7 @@ static void store_across(ptx_row *row, const ptx_tile *tile, bool has_exceptions
         held->at[i * rows + row->current] = tile->at[i];
     if (row->current + 1 < rows)
         return;
-    store_all(row, 0, held->at);
+    store_all(row, 0, held->at, PTX_ALWAYS);
     for (int which = 0; has_exceptions && which < rows; which++)
         PTX_IF (row->exceptions[which].override.when)
             store_exception(row, which);
@@ -72,13 +72,13 @@ void ptx_row_store(ptx_row *row, const ptx_tile *tile, const ptx_row_override *o
     if (row_moves_across(row, PTX_ROW_OUTPUT)) {
         store_across(row, tile, override != NULL);
     } else if (override) {
-        PTX_UNLESS (override->when)
-            store_all(row, row->current, tile->at);
+        /* Behind a branch, all results would have to be ready before the first store. */
+        store_all(row, row->current, tile->at, ptx_not(override->when));
         ptx_comment(row->w, "Write an exceptional row outright");
         PTX_IF (override->when)
             store_exception(row, row->current);
     } else {
-        store_all(row, row->current, tile->at);
+        store_all(row, row->current, tile->at, PTX_ALWAYS);
     }
 }
 

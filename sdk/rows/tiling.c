@@ -3,9 +3,11 @@
 #include "tuning.h"
 
 #include <inttypes.h>
+#include <ptxrt/sdk/access.h>
 #include <ptxrt/sdk/launch.h>
 #include <ptxrt/sdk/shape.h>
 #include <ptxrt/sdk/team.h>
+#include <string.h>
 
 enum { MOST_SLOTS = 32, MOST_THREAD_ELEMENTS = 64, MOST_CLUSTER_BLOCKS = 8 };
 
@@ -86,7 +88,8 @@ static void tile_split(row_plan *plan, const budget *b, const ptxrt_limits *limi
     uint64_t groups = ptx_shift_up(b->teams, plan->variant.spread);
     uint64_t slots = b->usual;
 
-    while (slots > 1 && groups * ptx_shift_up(b->row, members * slots) < limits->multiprocessors)
+    while (slots > LEAST_SPLIT_SLOTS &&
+           groups * ptx_shift_up(b->row, members * slots) < limits->multiprocessors)
         slots /= 2;
     set_tiling(&plan->variant, members, slots, 1);
     plan->parts = ptx_shift_up(b->row, members * slots);
@@ -128,6 +131,22 @@ static bool is_idle_enough_to_split(const row_plan *plan, const budget *b,
            b->teams * b->cluster_blocks * IDLE_SPLIT_SHARE <= limits->multiprocessors;
 }
 
+/* One block on a multiprocessor would leave the bus idle while it computes. Only the plainest
+ * kernels have few enough other registers for packing to admit a second. */
+static bool is_cramped(const row_plan *plan)
+{
+    const row_variant *variant = &plan->variant;
+    int spare = PLAIN_REGISTERS + (variant->ends == ROW_ENDS_NONE ? 0 : RAGGED_REGISTERS);
+
+    return plan->job->may_cramp && variant->threads == MOST_BLOCK_THREADS &&
+           variant->along == PTX_PACKED_ELEMENTS &&
+           variant->slots * variant->along + spare > LEAST_REGISTER_BUDGET &&
+           variant->ends != ROW_ENDS_PADDED && !variant->has_extras &&
+           memcmp(variant->access, (uint8_t[PTX_ROW_OPERANDS]){ROW_ALIGNED, ROW_ALIGNED},
+                  PTX_ROW_OPERANDS) == 0 &&
+           variant->dtypes[PTX_ROW_OUTPUT] == variant->dtypes[PTX_ROW_INPUT];
+}
+
 static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_limits *limits,
                                   ptxrt_host *host)
 {
@@ -163,6 +182,7 @@ static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_l
         blocks = ptx_least(ptx_most(2, team / USUAL_BLOCK_THREADS), b->cluster_blocks);
     set_tiling(variant, ptx_shift_up(team, blocks),
                team <= MOST_ROUNDED_TEAM ? round_slots(slots) : slots, blocks);
+    variant->is_cramped = is_cramped(plan);
     return PTXRT_OK;
 }
 

@@ -34,6 +34,8 @@ enum {
      * read then comes from the L2. */
     IDLE_SPLIT_BYTES = 128 << 10,
     IDLE_SPLIT_SHARE = 4,
+    /* Every part's block merges all the partials, which outweighs a tile of one load. */
+    LEAST_SPLIT_SLOTS = 2,
 
     /* Neighbouring threads should cover a cache line together, or a sector in each direction
      * where input and output run different ways. */

@@ -40,7 +40,8 @@ typedef struct row_variant {
     uint8_t dimensions;
     uint8_t phase;
     uint8_t is_heavy;
-    uint16_t has_extras; /* any option is set, or the rows are limited */
+    uint8_t is_cramped;
+    uint8_t has_extras; /* any option is set, or the rows are limited */
 } row_variant;
 
 /* A launch passes only the dimensions that its variant has. */
@@ -51,7 +52,7 @@ typedef struct row_arguments {
     ptx_divisor parts;
     uint64_t partials_in, partials_out;
     uint32_t partials_per_row; /* coming in */
-    uint32_t unused;
+    uint32_t zero;             /* that ptxas cannot see through */
     uint64_t addresses[PTX_ROW_OPERANDS];
     int64_t column_strides[PTX_ROW_OPERANDS]; /* in bytes */
     ptx_dimension dimensions[PTXRT_MAX_RANK - 1];

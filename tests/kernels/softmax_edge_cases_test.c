@@ -109,6 +109,17 @@ START_TEST(odd_rows_in_other_layouts)
 }
 END_TEST
 
+/* Before SM 90, the longest rows that a block holds stay packed; from then on, a cluster's. */
+START_TEST(odd_rows_that_stay_packed)
+{
+    int columns = has_clusters(device_at(1)) ? 240001 : 30001;
+    test_call *call = call_new("softmax x=%s:9x%d y=x dead_rows=one_hot", dtype_of(_i), columns);
+
+    plant_odd_rows(call_tensor(call, "x"), columns, 1);
+    run_softmax(call, device_at(1));
+}
+END_TEST
+
 START_TEST(a_sink_of_any_size)
 {
     static const double sinks[] = {0, -INFINITY, INFINITY, NAN, 80, -3e38};
@@ -289,6 +300,7 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(values, odd_rows_leave_the_others_alone, 0, SETTINGS);
     tcase_add_loop_test(values, odd_rows_in_other_layouts, 0, COUNT_OF(float_dtypes));
+    tcase_add_loop_test(values, odd_rows_that_stay_packed, PTXRT_F16, PTXRT_BF16 + 1);
     tcase_add_loop_test(values, a_sink_of_any_size, 0, SETTINGS);
     tcase_add_loop_test(values, a_row_scale_of_any_size, 0, SETTINGS);
     tcase_add_loop_test(values, hidden_columns_have_no_effect, 0, SETTINGS);

@@ -64,7 +64,7 @@ static const struct {
     {"softmax x=f32:99999x1024", &hopper, 1, "warp 32,8,1 vectors"},
     {"softmax x=bf16:99999x1500", &hopper, 1, "vectors ragged"},
     {"softmax x=bf16:99999x4096", &hopper, 1, "block"},
-    {"softmax x=bf16:999x262144", &hopper, 1, "cluster"},
+    {"softmax x=bf16:999x262144", &hopper, 1, "cluster 512,8,8 vectors packed"},
     {"softmax x=bf16:999x262144", &volta, 2, "split"},
     {"softmax x=f32:1x128256", &hopper, 2, "split"},
     {"softmax x=f32:1x99000000", &hopper, 3, "split"},

@@ -36,6 +36,10 @@ void ptx_row_limit(ptx_row *row, ptx_value begin, ptx_value end);
 /* This thread's share of an operand's row. Tiles of one row match element for element. Past the
  * row's end they hold `fill`, and outside the limits anything. */
 void ptx_row_load(ptx_row *row, int operand, double fill, ptx_tile *tile);
+/* Whether the input's tile lets two blocks share a multiprocessor only while it stays packed. An
+ * algorithm should then keep no tile, but unpack the input again once `after` (f32) is known. */
+bool ptx_row_is_cramped(const ptx_row *row);
+void ptx_row_unpack_again(ptx_row *row, ptx_value after, ptx_tile *tile);
 /* Sets the elements past the row's end, and those outside the limits. */
 void ptx_row_hide(const ptx_row *row, ptx_tile *tile, double value);
 

@@ -45,6 +45,7 @@ typedef struct ptx_row_job {
     uint32_t per_row; /* bit i: operand i has one value per row */
     uint32_t axis;
     bool is_heavy;     /* it keeps two values an element, so a thread should take fewer */
+    bool may_cramp;    /* it heeds ptx_row_is_cramped() */
     bool limits_rows;  /* it calls ptx_row_limit() */
     bool numbers_rows; /* it calls ptx_row_number() */
     ptx_strategy strategy;
