@@ -79,10 +79,11 @@ def current_stream(device_type, device, stream):
 
 ADDRESSES = (c.cast(function, c.c_void_p) for function in (view, current_stream))
 EXCHANGE_TABLE = (c.c_void_p * 7)(1, None, None, None, None, *ADDRESSES)
+EXCHANGE_NAME = b"dlpack_exchange_api"  # a capsule only borrows its name
 
 
 class Exchanging(Vector):
     """Has a current stream on each device, and tells it as PyTorch does."""
 
     current_streams = (None, None)
-    __dlpack_c_exchange_api__ = new_capsule(EXCHANGE_TABLE, b"dlpack_exchange_api", None)
+    __dlpack_c_exchange_api__ = new_capsule(EXCHANGE_TABLE, EXCHANGE_NAME, None)
