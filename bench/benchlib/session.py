@@ -23,6 +23,8 @@ from .timing import fastest, race, tell
 from .workload import Workload
 
 REHEARSED_ELEMENTS, REHEARSED_CAUSAL_WIDTH, MOST_COMPILERS = 1 << 14, 128, 10
+REHEARSED_ARCHITECTURE = "sm_90"
+CUDA_SOURCES = {"ceiling": "ceilings", "cub": "cub_peer"}
 JIT_PEERS = ("torch.compile", "triton")
 
 
@@ -70,18 +72,23 @@ def _fill_caches(case: Case, peers: list[str], memory: str) -> None:
 
 def compile_ahead(cases: list[Case], peers: list[str], memory: str) -> None:
     """Fills the compilers' disk caches from several processes, and ends them before any timing."""
+    architecture = native.gpu_architecture() if memory == "cuda" else REHEARSED_ARCHITECTURE
+    sources = [CUDA_SOURCES[p] for p in peers if p in CUDA_SOURCES and shutil.which("nvcc")]
     workers = min(MOST_COMPILERS, len(os.sched_getaffinity(0)) - 1, len(cases))
     jit_peers = [peer for peer in peers if peer in JIT_PEERS]
     if workers < 2 or not jit_peers:
+        for name in sources:
+            native.build(name, architecture)
         return
     spawning = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(workers, spawning) as pool:
-        sources = ["ceilings"] + ["cub_peer"] * ("cub" in peers) if memory == "cuda" else []
         jobs: list[concurrent.futures.Future[Any]] = [
-            *(pool.submit(native.build, name, native.gpu_architecture()) for name in sources),
+            *(pool.submit(native.build, name, architecture) for name in sources),
             *(pool.submit(_fill_caches, case, jit_peers, memory) for case in cases),
         ]
-        for done, _ in enumerate(concurrent.futures.as_completed(jobs), 1):
+        for done, job in enumerate(concurrent.futures.as_completed(jobs), 1):
+            if job.exception():
+                tell(f"compiling ahead failed: {job.exception()}")
             if done % workers == 0 or done == len(jobs):
                 tell(f"compiled {done} of {len(jobs)}")
 

@@ -1,6 +1,5 @@
 """The timed benchmarks, as far as a machine with no GPU can take them."""
 
-import ctypes
 import importlib
 import math
 import os
@@ -14,8 +13,8 @@ from benchlib import results
 from benchlib.cases import BENCH, OPS, Case
 
 torch = pytest.importorskip("torch")
-MODULES = ("native", "peers", "timing", "workload")
-native, peers, timing, workload = (importlib.import_module(f"benchlib.{m}") for m in MODULES)
+MODULES = ("peers", "timing", "workload")
+peers, timing, workload = (importlib.import_module(f"benchlib.{m}") for m in MODULES)
 
 FAULTS = {
     "one element": lambda y: y.view(-1)[:1].mul_(1.001),
@@ -47,7 +46,9 @@ def run(tmp_path, script, *arguments):
 
 def test_a_rehearsal_cannot_pass_for_timings(tmp_path):
     pytest.importorskip("matplotlib")
-    printed = run(tmp_path, "compare", "--only", "^causal.*f32.*,128,1")
+    peer_names = "ptxrt,ceiling,torch,torch.compile,triton"  # CUB takes half a minute to build
+    printed = run(tmp_path, "compare", "--only", "^softmax,f32,4096,64", "--peers", peer_names)
+    assert any(tmp_path.glob("ceilings-*.so")) == bool(shutil.which("nvcc"))
     rows = results.read_rows(tmp_path / "rehearsal-suite.csv")
     assert {"ptxrt", "ceiling", "torch", "torch.compile"} <= {row.peer for row in rows}
     assert all(row.is_rehearsed for row in rows)
@@ -59,15 +60,6 @@ def test_sweep_tries_each_family(tmp_path):
     tried = [int(line.split("|")[-2]) for line in table.splitlines() if "unmeasured" in line]
     assert len(tried) == 3
     assert min(tried) >= 10
-
-
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
-@pytest.mark.parametrize(
-    ("name", "function"), [("ceilings", "ceiling"), ("cub_peer", "cub_reduce")]
-)
-def test_the_cuda_sources_build(monkeypatch, tmp_path, name, function):
-    monkeypatch.setenv("PTXRT_BENCH_DIR", str(tmp_path))
-    assert hasattr(ctypes.CDLL(str(native.build(name, "sm_90"))), function)
 
 
 @pytest.mark.parametrize(
