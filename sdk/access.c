@@ -9,17 +9,17 @@ static const char *const store_spaces[] = {[PTX_GLOBAL] = "global",
 
 ptx_place ptx_global(ptx_value address)
 {
-    return (ptx_place){PTX_GLOBAL, ptx_typed(address.writer, PTX_U64, address), 0};
+    return (ptx_place){ptx_typed(address.writer, PTX_U64, address), PTX_GLOBAL, 0};
 }
 
 ptx_place ptx_streamed(ptx_value address)
 {
-    return (ptx_place){PTX_STREAMED, ptx_global(address).address, 0};
+    return (ptx_place){ptx_global(address).address, PTX_STREAMED, 0};
 }
 
 ptx_place ptx_shared(ptx_writer *w, uint32_t bytes)
 {
-    ptx_place place = {PTX_SHARED, ptx_new_register(w, PTX_U32), (int32_t)w->shared_bytes};
+    ptx_place place = {ptx_new_register(w, PTX_U32), PTX_SHARED, (int32_t)w->shared_bytes};
 
     w->shared_bytes += (bytes + PTX_VECTOR_BYTES - 1) & -PTX_VECTOR_BYTES;
     ptx_line(w, LINE_PURE, "mov.u32 %s, shared_bytes", SPELL(place.address));

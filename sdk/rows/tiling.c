@@ -75,7 +75,7 @@ static void tile_staged(row_plan *plan, const budget *b)
     int staged_bytes = 0;
 
     set_tiling(variant, members, round_slots(ptx_shift_up(b->row, members)), 1);
-    variant->rounds = STAGED_THREAD_ELEMENTS / variant->slots;
+    variant->rounds = STAGED_THREAD_ELEMENTS / ptx_most(1, variant->slots);
     FOR_EACH_BIT (i, plan->streams)
         staged_bytes += variant->access[i] == ROW_STAGED ? row_element_bytes(variant, (int)i) : 0;
     if (staged_bytes <= 8)

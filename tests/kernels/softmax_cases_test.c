@@ -55,8 +55,8 @@ static const char *const lines[] = {
     "softmax x=$:3x304 out_dtype=bf16",
     "softmax x=$:3x304 out_dtype=f32",
     "softmax x=$:3x301@off1 out_dtype=f64",
-    "softmax x=$:2x5x333 mask=f32:5x333 sink=#:2x1x1 lengths=i32:2x5x1 row_scale=#:5x1 softcap=20 "
-    "scale=0.5 y= lse= dead_rows=one_hot",
+    ("softmax x=$:2x5x333 mask=f32:5x333 sink=#:2x1x1 lengths=i32:2x5x1 row_scale=#:5x1 softcap=20 "
+     "scale=0.5 y= lse= dead_rows=one_hot"),
     "softmax x=$:2x21x64 axis=1",
     "softmax x=$:2x21x63 axis=-2 y=x",
     "softmax x=$:100x3 axis=0",
@@ -82,8 +82,8 @@ static const char *const lines[] = {
     "causal_softmax x=$:3x4x304 align=bottom_right lengths=i32:3x1x1",
     "causal_softmax x=$:2x16x16@swap y=@swap window=5",
     "causal_softmax x=$:2x3x8x8@pad8 seq_len=4 align=top_left lengths=i32:3x8x1",
-    "causal_softmax x=$:2x4x333 align=bottom_right mask=$:333 sink=#:2x1x1 lengths=i32:2x1x1 "
-    "window=200 softcap=20 scale=-0.5 out_dtype=f32 y= lse=",
+    ("causal_softmax x=$:2x4x333 align=bottom_right mask=$:333 sink=#:2x1x1 lengths=i32:2x1x1 "
+     "window=200 softcap=20 scale=-0.5 out_dtype=f32 y= lse="),
 };
 
 /* Layouts that only many rows or long axes reach, with no strategy forced. */

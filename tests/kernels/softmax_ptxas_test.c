@@ -73,11 +73,11 @@ static const char *const options[] = {
     "log_softmax_backward y=$:* dy=$:*",
     "causal_softmax x=$:* align=top_left",
     "causal_softmax x=$:* align=bottom_right window=9",
-    "log_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 row_scale=#:1 out_dtype=f32 y= "
-    "lse=",
+    ("log_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 row_scale=#:1 out_dtype=f32 y= "
+     "lse="),
     "softmax x=$:*@swap mask=f32:* softcap=30 sink=#:1 lengths=i32:1 row_scale=#:1 y=@swap lse=",
-    "causal_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 align=bottom_right window=9 "
-    "out_dtype=f32 y= lse=",
+    ("causal_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 align=bottom_right window=9 "
+     "out_dtype=f32 y= lse="),
 };
 
 static void assemble_option(int option, int dtype, int width, int sm)

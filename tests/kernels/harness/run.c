@@ -12,7 +12,7 @@
 enum { INPUT_POISON = 0xff, OUTPUT_POISON = 0x6b };
 
 #define FOR_EACH_OPERAND(operand, call)                                                            \
-    for (test_operand *operand = (call)->operands;                                                 \
+    for (test_operand * (operand) = (call)->operands;                                              \
          (operand) < (call)->operands + PTXRT_MAX_OPERANDS; (operand)++)                           \
         if ((operand)->is_named)
 

@@ -16,8 +16,8 @@ typedef enum ptx_space {
 } ptx_space;
 
 typedef struct ptx_place {
-    ptx_space space;
     ptx_value address;
+    ptx_space space;
     int32_t offset; /* in bytes */
 } ptx_place;
 
