@@ -26,6 +26,7 @@ tests_cli_rounding_test_LDADD = tools/libinput.la libcore/libptxrt.la $(test_lib
 
 # Built only on request, with clang: docs/command.md has the commands.
 EXTRA_PROGRAMS += tests/cli/fuzz_npy tests/cli/fuzz_operands
+CLEANFILES += tests/cli/fuzz_npy tests/cli/fuzz_operands
 tests_cli_fuzz_npy_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tools
 tests_cli_fuzz_npy_LDFLAGS = -XCClinker -fsanitize=fuzzer
 tests_cli_fuzz_npy_LDADD = tools/libinput.la libcore/libptxrt.la

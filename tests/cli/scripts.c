@@ -87,6 +87,9 @@ static const char *judge(const script *row, int status, char *output)
 
     if (!WIFEXITED(status) || WEXITSTATUS(status) != row->status)
         return "the exit status is wrong";
+    /* A sanitizer exits with 1, as an expected failure does. */
+    if (strstr(output, "Sanitizer") || strstr(output, "runtime error:"))
+        return "a sanitizer reports a fault";
     if (!is_json)
         return "the output is not JSON";
     if (!says_all(output, row->says))

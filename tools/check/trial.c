@@ -59,22 +59,25 @@ static void lay_out(placement *place, operand *item, layout shape)
     place->bytes = place->lead + (size_t)span * place->element_bytes;
 }
 
+static bool may_share(const ptxrt_kernel_spec *kernel, const operand *output, const operand *input)
+{
+    uint32_t index = (uint32_t)schema_find_operand(kernel, output->name);
+
+    return !is_input(output) && !is_output(input) &&
+           schema_operand(kernel, index)->may_alias >> schema_find_operand(kernel, input->name) &
+               1 &&
+           strcmp(tensor_describe(&output->host).text, tensor_describe(&input->host).text) == 0;
+}
+
 /* Puts the first output that may be one of the inputs in that input's memory. */
 static bool share_memory(trial *run, const ptxrt_kernel_spec *kernel)
 {
     for (size_t out = 0; out < run->request->operand_count; out++)
-        for (size_t in = 0; in < run->request->operand_count; in++) {
-            const operand *output = run->places[out].item, *input = run->places[in].item;
-            uint32_t aliases =
-                schema_operand(kernel, (uint32_t)schema_find_operand(kernel, output->name))
-                    ->may_alias;
-            if (!is_input(output) && !is_output(input) &&
-                aliases >> schema_find_operand(kernel, input->name) & 1 &&
-                !strcmp(tensor_describe(&output->host).text, tensor_describe(&input->host).text)) {
+        for (size_t in = 0; in < run->request->operand_count; in++)
+            if (may_share(kernel, run->places[out].item, run->places[in].item)) {
                 run->places[out].owner = &run->places[in];
                 return true;
             }
-        }
     return false;
 }
 
