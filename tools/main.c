@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,6 +90,9 @@ int main(int argc, char **argv)
 {
     invocation self = {0};
     const command *chosen = NULL;
+
+    /* A file size limit then fails a write, the cache's too, and does not end the program. */
+    signal(SIGXFSZ, SIG_IGN);
     bool ok = options_parse(argc - 1, argv + 1, &self.typed) && dispatch(&self, &chosen);
 
     if (ok && (fflush(stdout) != 0 || ferror(stdout)))

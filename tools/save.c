@@ -189,8 +189,6 @@ bool save_outputs(call *request)
     destination places[PTXRT_MAX_OPERANDS] = {0};
     sigset_t interrupts, before;
 
-    /* A file size limit then fails the write, and does not end the program. */
-    signal(SIGXFSZ, SIG_IGN);
     /* Pipes go first: one may block for ever, and must stay open to Ctrl-C. */
     bool ok = locate_all(request, places) && write_streams(request, places);
 

@@ -117,7 +117,8 @@ static const script saving[] = {
      0, ""},
     {"ptxrt run softmax x=f32:2 y=out.npy lse=./out.npy", 2, "would both be saved"},
     {"ptxrt run softmax x=f32:2 y=out.npy lse=/dev/full", 1, "lse=/dev/full: No space left"},
-    {"(ulimit -f 20; ptxrt run softmax x=f32:1x9000 lse=out.npy y=big.npy)", 1, "File too large"},
+    {"(ulimit -f 20; ptxrt run softmax x=f32:1x9000 lse=out.npy y=big.npy)", 1,
+     "y=big.npy: File too large"},
     {"SAMPLE_FAULT=overrun ptxrt run copy x=f32:3 y=out.npy", 1, "line"},
 };
 

@@ -35,9 +35,9 @@ static const char *const part_names[PART_COUNT] = {
 
 static const struct circumstance {
     const char *when, *remedy;
-    unsigned may_differ; /* PART_BIT */
     manner how;
-    bool after_another; /* plans another call between this one's plan and its PTX */
+    unsigned may_differ; /* PART_BIT */
+    bool after_another;  /* plans another call between this one's plan and its PTX */
     bool intruded;
 } circumstances[] = {
     {
