@@ -26,6 +26,11 @@ static ptxrt_status read_file(config *settings, const char *path, bool may_be_mi
     return status;
 }
 
+static bool same_file_name(const listed_file *a, const listed_file *b)
+{
+    return strcmp(base_name(a->path), base_name(b->path)) == 0;
+}
+
 /* Of drop-ins with one name, that of the last main file is read. */
 static ptxrt_status read_drop_ins(config *settings, const char *const *main_files, size_t count)
 {
@@ -38,8 +43,8 @@ static ptxrt_status read_drop_ins(config *settings, const char *const *main_file
             return fail(PTXRT_BAD_CONFIG, "%s: cannot list it: %s", directory, strerror(problem));
     }
     for (size_t i = 0; i < files.count; i++) {
-        const listed_file *file = files.at[i], *next = i + 1 < files.count ? files.at[i + 1] : NULL;
-        if (!next || strcmp(base_name(file->path), base_name(next->path)) != 0)
+        const listed_file *file = files.at[i];
+        if (i + 1 == files.count || !same_file_name(file, files.at[i + 1]))
             TRY(read_file(settings, file->path, false));
     }
     return PTXRT_OK;

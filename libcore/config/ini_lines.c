@@ -24,10 +24,11 @@ static void clean_invisibles(char *line)
     char *to = line;
 
     for (const char *from = line; *from;) {
-        if (strncmp(from, "\xc2\xa0", 2) == 0) {
+        if (from[0] == '\xc2' && from[1] == '\xa0') {
             *to++ = ' ';
             from += 2;
-        } else if (strncmp(from, "\xe2\x80\x8b", 3) == 0 || strncmp(from, "\xef\xbb\xbf", 3) == 0) {
+        } else if ((from[0] == '\xe2' && from[1] == '\x80' && from[2] == '\x8b') ||
+                   (from[0] == '\xef' && from[1] == '\xbb' && from[2] == '\xbf')) {
             from += 3;
         } else {
             *to++ = *from++;

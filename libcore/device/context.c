@@ -164,8 +164,10 @@ static void release_context(ptxrt_device *device, context_life *life)
     visit stay = {.device = device};
     CUcontext popped;
 
-    /* Closing has no status by which the caller would know to try again. */
-    if (destroy_handles(&stay, life) != PTXRT_OK && destroy_handles(&stay, life) != PTXRT_OK)
+    ptxrt_status status = destroy_handles(&stay, life);
+    if (status != PTXRT_OK) /* closing has no status that would tell the caller to try again */
+        status = destroy_handles(&stay, life);
+    if (status != PTXRT_OK)
         log_line(&device->runtime->log, PTXRT_LOG_WARNING, "cannot unload the kernels of %s: %s",
                  device->name, ptxrt_last_error());
     if (stay.pushed)

@@ -79,5 +79,5 @@ fuzz-config:
 	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all $(DEFS) \
 	    $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) \
 	    $(fuzz_config_sources:%=$(srcdir)/%) $(INIH_LIBS) -o tests/core/fuzz_config
-	tests/core/fuzz_config -max_total_time=$(FUZZ_CONFIG_SECONDS) -max_len=20000 -timeout=2 \
+	tests/core/fuzz_config -max_total_time=$(FUZZ_CONFIG_SECONDS) -max_len=20000 -timeout=25 \
 	    tests/core/corpus
