@@ -38,7 +38,7 @@ static const struct {
      VENDOR " " VENDOR ".d/1.conf " ADMIN ".d/2.conf " VENDOR ".d/3.conf "},
     {{VENDOR ".d/1.conf", ADMIN ".d/1.conf"}, NULL, ADMIN ".d/1.conf "},
     {{ADMIN ".d/1.conf~", ADMIN ".d/.1.conf", ADMIN ".d/1.conf.dpkg-old"}, NULL, ""},
-    {{ADMIN, ADMIN ".d/1.conf", "own.ini", "own.ini.d/b.conf", "own.ini.d/a.conf"},
+    {{ADMIN, (ADMIN ".d/1.conf"), "own.ini", "own.ini.d/b.conf", "own.ini.d/a.conf"},
      "own.ini",
      "own.ini own.ini.d/a.conf own.ini.d/b.conf "},
     {{ADMIN}, "/dev/null", ""},

@@ -50,7 +50,7 @@ static view draw(unsigned *seed)
 {
     view drawn = {.dtype = (uint32_t)rand_r(seed) % PTXRT_DTYPE_COUNT};
 
-    drawn.first = ROOM / 2 / ptxrt_dtype_bytes(drawn.dtype) + rand_r(seed) % 24;
+    drawn.first = (ROOM / 2 >> __builtin_ctz(ptxrt_dtype_bytes(drawn.dtype))) + rand_r(seed) % 24;
     for (int i = 0; i < RANK; i++) {
         drawn.shape[i] = 1 + rand_r(seed) % 4;
         drawn.strides[i] = rand_r(seed) % 41 - 20;

@@ -62,7 +62,7 @@ static int fill_cache(int number, bool doomed)
     if (ptxrt_device_open(test_runtime, "cuda:0", &test_device) != PTXRT_OK)
         return 1;
     if (doomed) {
-        rlim_t limit = (rlim_t)(20 * number + 1);
+        rlim_t limit = 20 * (rlim_t)number + 1;
         prctl(PR_SET_DUMPABLE, 0);
         signal(SIGXFSZ, SIG_DFL);
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit});
