@@ -63,6 +63,9 @@ void choose_merge(plan *p)
     /* Powers of four, for fewer variants. */
     while (v->members < v->threads && (uint64_t)v->members * v->loads < a->length)
         v->members = (uint16_t)ptx_least(4 * v->members, v->threads);
+    /* There each thread would collect 16 warps' states, which spills from 64 registers. */
+    if (v->threads == 1024 && v->members == 64)
+        v->members = 256;
     uint64_t trips = ptx_shift_up(a->length, (uint64_t)v->members * v->loads);
     set_parts(p, a->outputs, ptx_divide_up(trips, MOST_TRIPS), trips);
     p->tasks_per_block = v->threads >> ptx_log2_up(v->members);

@@ -69,6 +69,12 @@ START_TEST(a_widened_result)
 }
 END_TEST
 
+START_TEST(the_tightest_register_budget)
+{
+    expect_assembles(call_planned("reduce_prod x=f64:65536x4097 axis=0 block_size=1024"), 75);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("reduction ptxas");
@@ -76,6 +82,7 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(variants, a_shape, 0, COUNT_OF(shapes));
     tcase_add_loop_test(variants, a_widened_result, 0, 4);
+    tcase_add_test(variants, the_tightest_register_budget);
     return suite;
 }
 
