@@ -49,7 +49,7 @@ void ptx_rows_stage(ptx_row *row, ptx_row_algorithm *algorithm)
     ptx_value rows = ptx_min(ptx_sub(ptx_arg(w, row_arguments, rows), first), block_rows);
     ptx_value columns = ptx_convert(ptx_row_columns(row), PTX_U32);
     ptx_value elements = ptx_mul(ptx_convert(rows, PTX_U32), columns);
-    ptx_place stages[PTX_ROW_OPERANDS] = {{0}};
+    ptx_place stages[PTX_ROW_OPERANDS] = {0};
 
     ptx_comment(w, "Copy the block's rows to shared memory");
     ptx_row_enter(row, first);
