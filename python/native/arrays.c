@@ -42,6 +42,7 @@ static const library *learn_library(PyObject *name, PyObject *type)
         return (const library *)PyErr_NoMemory();
     found->self = call_support("library_of", "(OO)", name, type);
     bool ok = found->self && read_member(found->self, "check", &found->check) &&
+              read_member(found->self, "mark_written", &found->mark_written) &&
               read_member(found->self, "empty_like", &found->empty_like) &&
               read_member(found->self, "current_stream", &found->current_stream) &&
               read_exchange(type, &found->exchange);
@@ -52,6 +53,7 @@ static const library *learn_library(PyObject *name, PyObject *type)
         return found;
     Py_XDECREF(found->self);
     Py_XDECREF(found->check);
+    Py_XDECREF(found->mark_written);
     Py_XDECREF(found->empty_like);
     Py_XDECREF(found->current_stream);
     PyMem_Free(found);
@@ -150,25 +152,24 @@ static bool copy_layout(PyObject *name, view *into)
     return true;
 }
 
-/* The exchange table skips PyTorch's own checks. Most inputs can be seen to need none: a lazily
- * negated tensor is the imaginary part of a complex one, so its last stride is never 1. */
-static bool check_array(const library *source, PyObject *name, PyObject *array, use purpose,
+/* Takes over a call's result. */
+static bool returned(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* The exchange table skips PyTorch's own checks. Most tensors can be seen to need none: a lazily
+ * negated one is the imaginary part of a complex one, so its last stride is never 1. */
+static bool check_array(const library *source, PyObject *name, PyObject *array,
                         const DLTensor *tensor)
 {
-    if (purpose == USE_READ && tensor->ndim && tensor->strides &&
-        tensor->strides[tensor->ndim - 1] == 1) {
-        PyObject *answer = PyObject_GetAttr(array, requires_grad);
-        bool is_plain = answer == Py_False;
-        if (!answer)
-            return false;
-        Py_DECREF(answer);
-        if (is_plain)
-            return true;
-    }
-    PyObject *nothing = PyObject_CallFunctionObjArgs(
-        source->check, name, array, purpose == USE_WRITE ? Py_True : Py_False, NULL);
-    Py_XDECREF(nothing);
-    return nothing != NULL;
+    PyObject *answer = PyObject_GetAttr(array, requires_grad);
+    bool is_plain = answer == Py_False && tensor->ndim && tensor->strides &&
+                    tensor->strides[tensor->ndim - 1] == 1;
+
+    return returned(answer) &&
+           (is_plain || returned(PyObject_CallFunctionObjArgs(source->check, name, array, NULL)));
 }
 
 static bool ask_stream(lead *first)
@@ -209,10 +210,10 @@ bool view_array(lead *first, PyObject *name, PyObject *array, use purpose, view 
     if (is_first)
         *first = (lead){array, source, &into->tensor, first->stream, first->is_stream_given};
 
-    /* The table's views have no read-only flag, so it serves outputs only where `check` does. */
+    /* The table's views have no read-only flag, so they serve only known libraries' outputs. */
     long long stream = stream_to_order(first, source);
     bool is_direct = stream == DLPACK_NO_SYNC && source->exchange && source->exchange->view &&
-                     (purpose != USE_WRITE || source->check);
+                     (purpose != USE_WRITE || source->mark_written);
     if (is_direct && source->exchange->view(array, &into->tensor) != 0) {
         PyErr_Clear(); /* __dlpack__() has better words for it */
         is_direct = false;
@@ -221,8 +222,10 @@ bool view_array(lead *first, PyObject *name, PyObject *array, use purpose, view 
         return false;
     if (!copy_layout(name, into))
         return false;
-    if (source->check && purpose != USE_NEW &&
-        !check_array(source, name, array, purpose, &into->tensor))
+    if (source->check && purpose != USE_NEW && !check_array(source, name, array, &into->tensor))
+        return false;
+    if (source->mark_written && purpose == USE_WRITE &&
+        !returned(PyObject_CallFunctionObjArgs(source->mark_written, array, NULL)))
         return false;
     return !is_first || ask_stream(first);
 }

@@ -38,8 +38,8 @@ bool launch(ptxrt_device *device, const char *name, const ptxrt_arg *args, size_
 /* A ptxrt._arrays.Library, with the members that a warm call needs. */
 typedef struct library {
     PyObject *self;
-    PyObject *check, *empty_like, *current_stream; /* each may be NULL */
-    const exchange_api *exchange;                  /* may be NULL */
+    PyObject *check, *mark_written, *empty_like, *current_stream; /* each may be NULL */
+    const exchange_api *exchange;                                 /* may be NULL */
 } library;
 
 typedef enum use { USE_READ, USE_WRITE, USE_NEW } use;

@@ -34,10 +34,12 @@ def _numpy_dtype(dtype: str) -> Any:
 
 
 class Library:
-    """Any producer of DLPack. The C module reads the three optional members once."""
+    """Any producer of DLPack. The C module reads the four optional members once."""
 
-    #: (name, array, is_written): refuses what DLPack cannot express.
-    check: Callable[[str, Any, bool], None] | None = None
+    #: (name, array): refuses what DLPack cannot express.
+    check: Callable[[str, Any], None] | None = None
+    #: (array): tells the library that the array's values are about to change.
+    mark_written: Callable[[Any], None] | None = None
     #: (array): a quicker `empty`, for a contiguous array's own shape and dtype.
     empty_like: Callable[[Any], Any] | None = None
     #: (device number): the handle of the library's current stream.
@@ -114,10 +116,11 @@ class PyTorch(Library):
         self.torch = torch = importlib.import_module("torch")
         self.dtypes = {short: getattr(torch, long, None) for short, long in DTYPE_NAMES.items()}
         self.check = self._check
+        self.mark_written = torch.autograd.graph.increment_version
         self.empty_like = torch.empty_like
         self.current_stream = lambda device: torch.cuda.current_stream(device).cuda_stream
 
-    def _check(self, name: str, tensor: Any, is_written: bool) -> None:
+    def _check(self, name: str, tensor: Any) -> None:
         if tensor.requires_grad and self.torch.is_grad_enabled():
             raise InvalidError(
                 f"{name!r} requires grad, and this function records none; use ptxrt.torch, "
@@ -125,8 +128,6 @@ class PyTorch(Library):
             )
         if tensor.is_neg():
             raise InvalidError(f"{name!r} is lazily negated; call resolve_neg() on it")
-        if is_written:  # so that autograd notices if it saved the old values
-            self.torch.autograd.graph.increment_version(tensor)
 
     def capsule(self, array: Any, stream: int, is_written: bool) -> object:
         if not array.is_cuda:
