@@ -2,7 +2,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/libcore/include
-AM_CFLAGS = -std=c11 $(WARNING_CFLAGS) -fvisibility=hidden -ffp-contract=off -pthread
+AM_CFLAGS = -std=c11 $(WARNING_CFLAGS) $(TUNING_CFLAGS) -fno-plt -fvisibility=hidden -ffp-contract=off -pthread
 
 abi_major = 1
 plugindir = $(pkglibdir)/$(abi_major)

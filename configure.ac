@@ -27,5 +27,13 @@ WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes 
 AS_IF([test "x$enable_werror" = xyes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
+# gcc clears a small struct with "rep stos", whose start-up shows in the cost of a warm call.
+TUNING_CFLAGS=-mstringop-strategy=libcall
+saved_cflags=$CFLAGS
+CFLAGS="$CFLAGS $TUNING_CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM], [], [TUNING_CFLAGS=])
+CFLAGS=$saved_cflags
+AC_SUBST([TUNING_CFLAGS])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

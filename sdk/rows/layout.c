@@ -7,12 +7,42 @@
 #include <ptxrt/sdk/shape.h>
 #include <stdlib.h>
 
-static int64_t stride_bytes(const ptx_row_job *job, uint32_t operand, uint32_t dimension)
+/* A dimension's stride, for each operand in `present`. */
+static inline void read_strides(const row_plan *plan, uint32_t present, uint32_t dimension,
+                                int64_t *bytes)
 {
-    const ptxrt_operand *tensor = job->operands[operand];
+    const ptxrt_operand *const *operands = plan->job->operands;
 
-    return ptx_broadcast_stride(tensor, job->operands[PTX_ROW_INPUT]->rank, dimension) *
-           ptxrt_dtype_bytes(tensor->dtype);
+    FOR_EACH_BIT (i, present)
+        bytes[i] = ptx_broadcast_stride(operands[i], operands[PTX_ROW_INPUT]->rank, dimension) *
+                   (INT64_C(1) << plan->element_shifts[i]);
+}
+
+static uint32_t read_operands(row_plan *plan)
+{
+    const ptx_row_job *job = plan->job;
+    uint32_t present = 0;
+
+#pragma GCC unroll 8
+    for (uint32_t i = 0; i < PTX_ROW_OPERANDS; i++)
+        if (job->operands[i] && job->operands[i]->state != PTXRT_ABSENT)
+            present |= 1U << i;
+    plan->streams = present & ~job->per_row;
+    FOR_EACH_BIT (i, present) {
+        const ptxrt_operand *operand = job->operands[i];
+        int64_t element = ptxrt_dtype_bytes(operand->dtype), stride = 1;
+
+        if (plan->arguments.columns > 1)
+            stride = ptx_broadcast_stride(operand, job->operands[PTX_ROW_INPUT]->rank, job->axis);
+        plan->contiguous |= (uint32_t)(stride == 1) << i;
+        plan->element_shifts[i] = (uint8_t)__builtin_ctzll(element);
+        plan->variant.dtypes[i] = (uint8_t)operand->dtype;
+        plan->variant.access[i] = job->per_row >> i & 1 ? ROW_SINGLE : ROW_STRIDED;
+        plan->arguments.addresses[i] = operand->address;
+        plan->arguments.column_strides[i] = stride * element;
+    }
+    plan->contiguous &= plan->streams;
+    return present;
 }
 
 bool ptx_rows_measure(row_plan *plan)
@@ -20,50 +50,36 @@ bool ptx_rows_measure(row_plan *plan)
     const ptx_row_job *job = plan->job;
     const ptxrt_operand *input = job->operands[PTX_ROW_INPUT];
     row_arguments *arguments = &plan->arguments;
-    uint32_t present = 0;
     int count = 0;
 
     arguments->columns = input->rank ? input->shape[job->axis] : 1;
-    for (uint32_t i = 0; i < PTX_ROW_OPERANDS; i++) {
-        if (!job->operands[i] || job->operands[i]->state == PTXRT_ABSENT)
-            continue;
-        present |= 1U << i;
-        plan->variant.dtypes[i] = (uint8_t)job->operands[i]->dtype;
-        plan->variant.access[i] = job->per_row >> i & 1 ? ROW_SINGLE : ROW_STRIDED;
-        arguments->addresses[i] = job->operands[i]->address;
-        arguments->column_strides[i] = arguments->columns > 1
-                                           ? stride_bytes(job, i, job->axis)
-                                           : row_element_bytes(&plan->variant, (int)i);
-    }
-    plan->streams = present & ~job->per_row;
-
     arguments->rows = 1;
+    uint32_t present = read_operands(plan);
     for (uint32_t d = input->rank; d-- > 0;) {
         if (d == job->axis || input->shape[d] == 1)
             continue;
         ptx_dimension *dimension = &arguments->dimensions[count++];
         *dimension = (ptx_dimension){.size.value = (uint64_t)input->shape[d]};
-        FOR_EACH_BIT (i, present)
-            dimension->strides[i] = stride_bytes(job, i, d);
-        arguments->rows *= dimension->size.value;
+        read_strides(plan, present, d, dimension->strides);
+        arguments->rows *= (uint64_t)input->shape[d];
     }
     if (arguments->rows == 0 || (arguments->columns == 0 && present == plan->streams))
         return false;
     if (!input->contiguous && !job->numbers_rows)
         ptx_dimensions_sort(arguments->dimensions, count, arguments->addresses, PTX_ROW_OPERANDS);
-    plan->variant.dimensions = (uint8_t)ptx_dimensions_simplify(arguments->dimensions, count);
+    plan->variant.dimensions =
+        count == 1 ? 1 : (uint8_t)ptx_dimensions_simplify(arguments->dimensions, count);
     return true;
 }
 
 static bool is_contiguous(const row_plan *plan, uint32_t operand)
 {
-    return plan->arguments.column_strides[operand] ==
-           row_element_bytes(&plan->variant, (int)operand);
+    return plan->contiguous >> operand & 1;
 }
 
 static uint64_t in_elements(const row_plan *plan, uint32_t operand, uint64_t bytes)
 {
-    return bytes >> __builtin_ctz(row_element_bytes(&plan->variant, (int)operand));
+    return bytes >> plan->element_shifts[operand];
 }
 
 /* How many elements apart a load of `width` of them may start. */
@@ -76,7 +92,8 @@ static uint64_t grid_of(const row_plan *plan, uint32_t operand, uint64_t width)
 
 /* Its low bits are clear as far as every row starts at the same phase in both operands. With no
  * `other`, as far as every row starts aligned. */
-static uint64_t phase_gaps(const row_plan *plan, uint32_t operand, int other, int first_dimension)
+static inline uint64_t phase_gaps(const row_plan *plan, uint32_t operand, int other,
+                                  int first_dimension)
 {
     const row_arguments *arguments = &plan->arguments;
     uint64_t gaps = in_elements(plan, operand, arguments->addresses[operand]);
@@ -147,25 +164,21 @@ static void lay_out_along(row_plan *plan, uint64_t width)
     row_variant *variant = &plan->variant;
     uint64_t columns = (uint64_t)plan->arguments.columns;
     int anchor = row_anchor(variant);
-    uint32_t contiguous = 0, skewed = 0;
+    uint32_t skewed = 0;
 
-    FOR_EACH_BIT (i, plan->streams) {
-        if (!is_contiguous(plan, i))
-            continue;
-        contiguous |= 1U << i;
-        if ((int)i != anchor && phase_gaps(plan, i, anchor, 0) & (grid_of(plan, i, width) - 1))
+    FOR_EACH_BIT (i, plan->contiguous & ~(1U << anchor))
+        if (phase_gaps(plan, i, anchor, 0) & (grid_of(plan, i, width) - 1))
             skewed |= 1U << i;
-    }
     bool is_ragged = (phase_gaps(plan, anchor, -1, 0) | columns) & (width - 1);
     row_ends ends = skewed ? ROW_ENDS_PADDED : is_ragged ? ROW_ENDS_RAGGED : ROW_ENDS_NONE;
 
     plan->is_staged = ends != ROW_ENDS_NONE && should_stage(plan, width);
-    if (!plan->is_staged && contiguous >> PTX_ROW_INPUT & 1 && contiguous >> anchor & 1 &&
+    if (!plan->is_staged && is_contiguous(plan, PTX_ROW_INPUT) && is_contiguous(plan, anchor) &&
         columns >= ends * width * LEAST_RAGGED_VECTORS) {
         variant->along = (uint8_t)width;
         variant->ends = (uint8_t)ends;
     }
-    FOR_EACH_BIT (i, contiguous)
+    FOR_EACH_BIT (i, plan->contiguous)
         variant->access[i] = plan->is_staged && is_dense(plan, i)    ? ROW_STAGED
                              : variant->along > 1 && skewed >> i & 1 ? ROW_SKEWED
                                                                      : ROW_ALIGNED;
@@ -173,7 +186,7 @@ static void lay_out_along(row_plan *plan, uint64_t width)
 
 void ptx_rows_lay_out(row_plan *plan)
 {
-    uint64_t width = (uint64_t)ptx_vector_elements(plan->variant.dtypes[PTX_ROW_INPUT]);
+    uint64_t width = in_elements(plan, PTX_ROW_INPUT, PTX_VECTOR_BYTES);
     uint64_t column_distance = (uint64_t)llabs(plan->arguments.column_strides[PTX_ROW_INPUT]);
     uint64_t row_distance = (uint64_t)llabs(plan->arguments.dimensions[0].strides[PTX_ROW_INPUT]);
     ptx_strategy strategy = plan->job->strategy;

@@ -6,7 +6,9 @@
 
 typedef struct row_plan {
     const ptx_row_job *job;
-    uint32_t streams; /* bit i: operand i has a value for each element */
+    uint32_t streams;    /* bit i: operand i has a value for each element */
+    uint32_t contiguous; /* those streams whose columns are adjacent */
+    uint8_t element_shifts[PTX_ROW_OPERANDS];
     bool is_staged;
     uint64_t parts; /* of each row; 0 unless it is split */
     row_variant variant;

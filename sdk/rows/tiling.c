@@ -36,8 +36,7 @@ static budget budget_of(const row_plan *plan, const ptxrt_limits *limits)
 {
     const row_variant *variant = &plan->variant;
     uint64_t width = (uint64_t)variant->along * variant->across;
-    uint64_t elements =
-        USUAL_THREAD_BYTES / (row_element_bytes(variant, PTX_ROW_INPUT) == 8 ? 8 : 4);
+    uint64_t elements = USUAL_THREAD_BYTES / (plan->element_shifts[PTX_ROW_INPUT] == 3 ? 8 : 4);
 
     /* Second operands, doubled loads and addresses of single elements all take registers. */
     if (variant->is_heavy || variant->ends == ROW_ENDS_PADDED || width == 1)
@@ -115,9 +114,11 @@ static uint64_t usual_team(const row_variant *variant, const budget *b)
 static uint64_t widen_when_idle(uint64_t team, const budget *b, const ptxrt_limits *limits)
 {
     uint64_t busy = (uint64_t)limits->multiprocessors * BUSY_THREADS;
+    /* Down to one load a thread in a usual block, and to two beyond. */
+    uint64_t widest =
+        ptx_most(ptx_least(power_above(b->row), USUAL_BLOCK_THREADS), power_above(b->row) / 2);
 
-    while (b->teams < busy && b->teams * team < busy &&
-           b->row > (team < USUAL_BLOCK_THREADS ? team : 2 * team))
+    while (team < widest && b->teams < busy && b->teams * team < busy)
         team *= 2;
     return team;
 }
@@ -125,8 +126,7 @@ static uint64_t widen_when_idle(uint64_t team, const budget *b, const ptxrt_limi
 static bool is_idle_enough_to_split(const row_plan *plan, const budget *b,
                                     const ptxrt_limits *limits)
 {
-    return plan->arguments.columns > IDLE_SPLIT_BYTES >>
-               __builtin_ctz(row_element_bytes(&plan->variant, PTX_ROW_INPUT)) &&
+    return plan->arguments.columns > IDLE_SPLIT_BYTES >> plan->element_shifts[PTX_ROW_INPUT] &&
            b->teams <= limits->multiprocessors &&
            b->teams * b->cluster_blocks * IDLE_SPLIT_SHARE <= limits->multiprocessors;
 }
@@ -161,7 +161,7 @@ static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_l
     if (strategy == PTX_STRATEGY_BLOCK || strategy == PTX_STRATEGY_CLUSTER)
         smallest = ptx_shift_up(2 * PTX_WARP, variant->spread);
 
-    bool is_f64 = row_element_bytes(variant, PTX_ROW_INPUT) == 8;
+    bool is_f64 = plan->element_shifts[PTX_ROW_INPUT] == 3;
     uint64_t capacity = largest * b->usual * (is_f64 ? 3 : 4) / 2;
     if (strategy == PTX_STRATEGY_AUTO &&
         (b->row > capacity || is_idle_enough_to_split(plan, b, limits))) {
