@@ -63,7 +63,8 @@ static const ptxrt_kernel_spec *find_spec(const char *kernel)
     return info->spec;
 }
 
-static test_call *plan_call(const char *format, va_list arguments)
+__attribute__((format(printf, 1, 0))) static test_call *plan_call(const char *format,
+                                                                  va_list arguments)
 {
     char line[LINE_BYTES];
     ptxrt_output outputs[PTXRT_MAX_OPERANDS], *output = outputs;
