@@ -49,11 +49,11 @@ static void absorb_trip(const kernel *k, walker *t, ptx_value address, ptx_value
     }
 }
 
-/* A vector that sticks out of the run's window, `offset` (s64) bytes into it: element by element.
- */
+/* A vector at `offset` (s64) that sticks out of the run's window is loaded element by element. */
 static void absorb_edge(const kernel *k, walker *t, run r, ptx_value offset)
 {
-    ptx_value steps = ptx_div(ptx_sub(offset, t->origin), ptx_convert(ARG(k, step), PTX_S64));
+    ptx_value step = ptx_convert(ARG(k, step), PTX_S64);
+    ptx_value steps = ptx_div(ptx_sub(offset, t->origin), step);
     ptx_value lines = ptx_convert(t->lines, PTX_U64);
     ptx_value rows_passed = ptx_fma(ptx_convert(steps, PTX_U64), lines, r.first_index);
     ptx_value first_byte = ptx_convert(offset, PTX_U64);
