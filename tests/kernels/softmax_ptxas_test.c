@@ -1,5 +1,5 @@
 /* Every tiling that the planner chooses, and every option, assembles with no spills.
- * With PTXAS_EVERYTHING set, each option meets each tiling and target, which takes an hour. */
+ * With EVERY_VARIANT set, each option meets each tiling and target, which takes an hour. */
 #include "harness/assemble.h"
 
 #include <stdio.h>
@@ -120,7 +120,7 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(add_case(suite, "tilings"), every_tiling, 0, DTYPES * TARGETS);
     tcase_add_loop_test(add_case(suite, "options"), an_option, 0, COUNT_OF(options));
-    if (getenv("PTXAS_EVERYTHING"))
+    if (getenv("EVERY_VARIANT"))
         tcase_add_loop_test(add_case(suite, "everything"), an_option_everywhere, 0,
                             COUNT_OF(options) * DTYPES * TARGETS);
     return suite;
