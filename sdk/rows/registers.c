@@ -28,10 +28,11 @@ static int spare_registers(const row_variant *variant)
             continue;
         extras += i > PTX_ROW_OUTPUT || variant->dtypes[i] != variant->dtypes[PTX_ROW_INPUT];
         extras += variant->access[i] == ROW_STRIDED;
+        extras += variant->dtypes[i] == PTXRT_F64 && variant->dtypes[PTX_ROW_INPUT] != PTXRT_F64;
     }
     /* Each of the thread's rows has its own maximum, sum and operands. */
-    spare +=
-        EXTRA_REGISTERS * (extras + variant->across / 4) * (variant->across > 1 && extras ? 2 : 1);
+    extras += variant->across / 4;
+    spare += EXTRA_REGISTERS * extras * (variant->across > 1 ? 2 : 1);
     return row_element_bytes(variant, PTX_ROW_INPUT) == 8 ? 3 * spare / 2 + EXTRA_REGISTERS : spare;
 }
 

@@ -147,6 +147,18 @@ static bool is_cramped(const row_plan *plan)
            variant->dtypes[PTX_ROW_OUTPUT] == variant->dtypes[PTX_ROW_INPUT];
 }
 
+/* What a thread can hold without spilling, to spare a row its second read. */
+static uint64_t most_slots(const row_plan *plan, const budget *b)
+{
+    const row_variant *variant = &plan->variant;
+    bool is_tight = variant->ends == ROW_ENDS_RAGGED && !variant->is_heavy;
+    bool has_second_input = plan->streams >> (PTX_ROW_OUTPUT + 1);
+
+    if (plan->element_shifts[PTX_ROW_INPUT] == 3)
+        return is_tight && variant->has_extras ? b->usual : 3 * b->usual / 2;
+    return is_tight && has_second_input ? 3 * b->usual / 2 : 2 * b->usual;
+}
+
 static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_limits *limits,
                                   ptxrt_host *host)
 {
@@ -161,8 +173,7 @@ static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_l
     if (strategy == PTX_STRATEGY_BLOCK || strategy == PTX_STRATEGY_CLUSTER)
         smallest = ptx_shift_up(2 * PTX_WARP, variant->spread);
 
-    bool is_f64 = plan->element_shifts[PTX_ROW_INPUT] == 3;
-    uint64_t capacity = largest * b->usual * (is_f64 ? 3 : 4) / 2;
+    uint64_t capacity = largest * most_slots(plan, b);
     if (strategy == PTX_STRATEGY_AUTO &&
         (b->row > capacity || is_idle_enough_to_split(plan, b, limits))) {
         tile_split(plan, b, limits);
@@ -180,6 +191,9 @@ static ptxrt_status tile_resident(row_plan *plan, const budget *b, const ptxrt_l
     uint64_t blocks = 1;
     if (team > b->block_members || strategy == PTX_STRATEGY_CLUSTER)
         blocks = ptx_least(ptx_most(2, team / USUAL_BLOCK_THREADS), b->cluster_blocks);
+    /* Only one of the largest blocks would fit a multiprocessor, so take half lines instead. */
+    if (variant->across > 1 && team == b->block_members && variant->spread > LEAST_VECTOR_SPREAD)
+        variant->spread /= 2;
     set_tiling(variant, ptx_shift_up(team, blocks),
                team <= MOST_ROUNDED_TEAM ? round_slots(slots) : slots, blocks);
     variant->is_cramped = is_cramped(plan);

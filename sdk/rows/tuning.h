@@ -41,6 +41,8 @@ enum {
      * where input and output run different ways. */
     LINE_BYTES = 128,
     CROSSWISE_SPREAD = 8,
+    /* Vectors that make 64 bytes, the least that the memory fetches at once. */
+    LEAST_VECTOR_SPREAD = 4,
 
     /* A ragged row shorter than this is mostly ends, */
     LEAST_RAGGED_VECTORS = 4,

@@ -99,6 +99,7 @@ static const char *const large_lines[] = {
     "softmax x=$:257x95",
     "softmax_backward y=$:301x13 dy=$:301x13",
     "softmax x=$:66000x1x2",
+    "softmax x=$:417x72 axis=0",
     "softmax x=$:9000x8 axis=0",
     "softmax x=$:5000x9 axis=0 lengths=i32:9 dead_rows=one_hot",
     "log_softmax x=$:2x70001@step",

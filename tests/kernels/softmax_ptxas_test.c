@@ -1,5 +1,5 @@
 /* Every tiling that the planner chooses, and every option, assembles with no spills.
- * With EVERY_VARIANT set, each option meets each tiling and target, which takes an hour. */
+ * With EVERY_VARIANT set, each option meets each tiling and target, which takes half an hour. */
 #include "harness/assemble.h"
 
 #include <stdio.h>
@@ -75,6 +75,11 @@ static const char *const options[] = {
     "causal_softmax x=$:* align=bottom_right window=9",
     ("log_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 row_scale=#:1 out_dtype=f32 y= "
      "lse="),
+    "log_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 row_scale=#:1 y= lse=",
+    ("causal_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 align=bottom_right window=9 "
+     "y= lse="),
+    "log_softmax x=$:*@swap y=@swap",
+    "softmax_backward y=$:*@swap dy=$:*@swap dx=@swap",
     "softmax x=$:*@swap mask=f32:* softcap=30 sink=#:1 lengths=i32:1 row_scale=#:1 y=@swap lse=",
     ("causal_softmax x=$:* mask=$:* softcap=30 sink=#:1 lengths=i32:1 align=bottom_right window=9 "
      "out_dtype=f32 y= lse="),
@@ -103,6 +108,26 @@ START_TEST(an_option)
 }
 END_TEST
 
+/* The variants that come closest to their register budget. */
+static const struct {
+    int sm;
+    const char *line;
+} tight[] = {
+    {120, "softmax x=f32:4096x1656 out_dtype=f64"},
+    {80, "log_softmax x=f64:4096x8943"},
+    {75, "softmax x=f16:4096x65@swap y=@swap"},
+    {90, "softmax x=bf16:4096x129@swap y=@swap"},
+    {90, "softmax x=f32:4096x417@swap y=@swap"},
+    {80, "log_softmax x=f16:4096x25659 mask=f16:4096x25659 softcap=30 sink=f32:1 lengths=i32:1 "
+         "row_scale=f32:1 y= lse="},
+};
+
+START_TEST(a_tight_fit)
+{
+    expect_assembles(call_planned("%s", tight[_i].line), tight[_i].sm);
+}
+END_TEST
+
 START_TEST(an_option_everywhere)
 {
     int dtype = _i % DTYPES, sm = assembled_sms[_i / DTYPES % TARGETS];
@@ -120,6 +145,7 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(add_case(suite, "tilings"), every_tiling, 0, DTYPES * TARGETS);
     tcase_add_loop_test(add_case(suite, "options"), an_option, 0, COUNT_OF(options));
+    tcase_add_loop_test(add_case(suite, "tight fits"), a_tight_fit, 0, COUNT_OF(tight));
     if (getenv("EVERY_VARIANT"))
         tcase_add_loop_test(add_case(suite, "everything"), an_option_everywhere, 0,
                             COUNT_OF(options) * DTYPES * TARGETS);
