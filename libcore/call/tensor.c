@@ -5,7 +5,8 @@
 
 #define unfit(...) fail(PTXRT_INVALID, __VA_ARGS__)
 
-enum { DLPACK_CODES = kDLBfloat + 1, MOST_ELEMENT_BYTES = 8 };
+/* DLPack 0.6 lacks the code that later versions give to bool. */
+enum { DLPACK_BOOL = 6, DLPACK_CODES, MOST_ELEMENT_BYTES = 8 };
 
 /* By DLPack's code and the element's bytes. Each is one above the dtype, so that 0 means none. */
 static const uint8_t dtypes[DLPACK_CODES][MOST_ELEMENT_BYTES + 1] = {
@@ -13,6 +14,7 @@ static const uint8_t dtypes[DLPACK_CODES][MOST_ELEMENT_BYTES + 1] = {
     [kDLUInt] = {[1] = PTXRT_U8 + 1, [2] = PTXRT_U16 + 1, [4] = PTXRT_U32 + 1, [8] = PTXRT_U64 + 1},
     [kDLFloat] = {[2] = PTXRT_F16 + 1, [4] = PTXRT_F32 + 1, [8] = PTXRT_F64 + 1},
     [kDLBfloat] = {[2] = PTXRT_BF16 + 1},
+    [DLPACK_BOOL] = {[1] = PTXRT_BOOL + 1},
 };
 
 static ptxrt_status read_dtype(DLDataType type, uint32_t *dtype)

@@ -3,6 +3,7 @@
 #include "registry.h"
 
 enum { LONGEST_NAME = 63, MOST_KERNELS = 4096, MOST_CHOICES = 1024, LARGEST_ELEMENT = 4096 };
+enum { FIRST_BLANKET_BIT = 31 };
 
 #define flaw(...) fail(PTXRT_BAD_PLUGIN, __VA_ARGS__)
 
@@ -64,6 +65,9 @@ static ptxrt_status check_operand(ptxrt_operand_spec *operand, uint32_t operand_
         return flaw("operand '%s' is neither an input nor an output", operand->name);
     if (operand->flags & ~(directions | PTXRT_OPERAND_OPTIONAL | PTXRT_OPERAND_KERNEL_DTYPE))
         return flaw("operand '%s' has unknown flags 0x%x", operand->name, operand->flags);
+    /* A plugin that set every bit cannot have meant dtypes that came after it was built. */
+    if (operand->dtypes >> FIRST_BLANKET_BIT)
+        operand->dtypes &= PTXRT_DTYPE_BIT(PTXRT_BOOL) - 1;
     /* Dtypes of a later minor version can never be passed here, so they do no harm. */
     operand->dtypes &= PTXRT_DTYPE_BIT(PTXRT_DTYPE_COUNT) - 1;
     if (!operand->dtypes)

@@ -5,7 +5,7 @@
 
 BEGIN {
     # The library indexes arrays of these with no element size.
-    never_grows = "^ptxrt_(arg|output|traffic)$"
+    never_grows = "^ptxrt_(arg|dtype_facts|output|traffic)$"
 }
 
 function attribute(name) {

@@ -6,7 +6,7 @@ enum { COUNT, AXES, SCALE, KEEP, MODE, WINDOW };
 enum { IN = PTXRT_OPERAND_IN, OUT = PTXRT_OPERAND_OUT, OPTIONAL = PTXRT_OPERAND_OPTIONAL };
 
 static const char *const modes[] = {"fast", "exact", NULL};
-static const ptxrt_operand_spec operands[] = {
+static ptxrt_operand_spec operands[] = {
     {"x", "", PTXRT_FLOAT_DTYPES, IN | PTXRT_OPERAND_KERNEL_DTYPE, 0},
     {"z", "", PTXRT_FLOAT_DTYPES, IN | OPTIONAL | PTXRT_OPERAND_KERNEL_DTYPE, 0},
     {"lengths", "", PTXRT_DTYPE_BIT(PTXRT_I32), IN | OPTIONAL, 0},
@@ -229,10 +229,36 @@ START_TEST(reads_every_dtype)
     uint64_t bytes;
     ptxrt_status status = ptxrt_scratch_bytes(test_device, "echo", args, 2, &bytes);
 
-    if (_i <= PTXRT_F64)
+    if (ptxrt_dtype_describe((uint32_t)_i)->dtype_class == PTXRT_CLASS_FLOAT)
         ck_assert(status == PTXRT_OK && seen[X].dtype == (uint32_t)_i);
     else
         EXPECT_FAILURE(status, PTXRT_INVALID, ptxrt_dtype_name((uint32_t)_i));
+}
+END_TEST
+
+static const struct {
+    uint64_t allowed;
+    ptxrt_status status;
+} bool_schemas[] = {
+    {PTXRT_DTYPE_BIT(PTXRT_BOOL), PTXRT_OK},
+    {PTXRT_DTYPE_BIT(PTXRT_BOOL) | PTXRT_DTYPE_BIT(PTXRT_DTYPE_COUNT), PTXRT_OK},
+    {PTXRT_DTYPE_BIT(PTXRT_U8), PTXRT_INVALID},
+    {UINT32_MAX, PTXRT_INVALID},
+    {UINT64_MAX, PTXRT_INVALID},
+};
+
+START_TEST(bool_reaches_only_a_plugin_that_names_it)
+{
+    DLTensor x = {.dtype = {kDLFloat, 32, 1}}, flags = {.dtype = {6, 8, 1}};
+    ptxrt_arg args[] = {ptxrt_tensor("x", &x), ptxrt_tensor("lengths", &flags), GOOD_COUNT};
+    uint64_t bytes;
+
+    stop();
+    operands[LENGTHS].dtypes = bool_schemas[_i].allowed;
+    start();
+    EXPECT_FAILURE(ptxrt_scratch_bytes(test_device, "echo", args, 3, &bytes),
+                   bool_schemas[_i].status, "'lengths' is bool");
+    ck_assert_int_eq(seen[LENGTHS].dtype == PTXRT_BOOL, bool_schemas[_i].status == PTXRT_OK);
 }
 END_TEST
 
@@ -282,6 +308,7 @@ int main(void)
     tcase_add_test(tests, shows_the_plugin_normalised_operands_and_defaults);
     tcase_add_test(tests, converts_attributes);
     tcase_add_loop_test(tests, reads_every_dtype, 0, PTXRT_DTYPE_COUNT);
+    tcase_add_loop_test(tests, bool_reaches_only_a_plugin_that_names_it, 0, COUNT_OF(bool_schemas));
     tcase_add_test(tests, planning_needs_only_shapes);
     tcase_add_test(tests, an_output_left_out_inherits_nothing_from_an_earlier_call);
     return run_suite(suite);

@@ -69,26 +69,55 @@ typedef enum ptxrt_dtype {
     PTXRT_U8 = 8,
     PTXRT_U16 = 9,
     PTXRT_U32 = 10,
-    PTXRT_U64 = 11
+    PTXRT_U64 = 11,
+    PTXRT_BOOL = 12 /* one byte: 0 is false, and anything else true */
 } ptxrt_dtype;
 
-#define PTXRT_DTYPE_COUNT 12
+#define PTXRT_DTYPE_COUNT 13
 #define PTXRT_DTYPE_BIT(dtype) (UINT64_C(1) << (dtype))
 #define PTXRT_FLOAT_DTYPES UINT64_C(0xf)
+
+typedef enum ptxrt_dtype_class {
+    PTXRT_CLASS_UNKNOWN = 0,
+    PTXRT_CLASS_FLOAT = 1,
+    PTXRT_CLASS_SIGNED = 2,
+    PTXRT_CLASS_UNSIGNED = 3,
+    PTXRT_CLASS_BOOL = 4
+} ptxrt_dtype_class;
+
+/* One row of the table of dtypes. This struct never grows. */
+typedef struct ptxrt_dtype_facts {
+    char name[13];
+    uint8_t bytes;
+    uint8_t dtype_class; /* ptxrt_dtype_class */
+    uint8_t dlpack_code;
+} ptxrt_dtype_facts;
+
+/* A static row; for a number that is no dtype, one named "unknown". Any thread may call it. */
+static inline const ptxrt_dtype_facts *ptxrt_dtype_describe(uint32_t dtype)
+{
+    static const ptxrt_dtype_facts table[PTXRT_DTYPE_COUNT + 1] = {
+        {"f16", 2, PTXRT_CLASS_FLOAT, 2},    {"bf16", 2, PTXRT_CLASS_FLOAT, 4},
+        {"f32", 4, PTXRT_CLASS_FLOAT, 2},    {"f64", 8, PTXRT_CLASS_FLOAT, 2},
+        {"i8", 1, PTXRT_CLASS_SIGNED, 0},    {"i16", 2, PTXRT_CLASS_SIGNED, 0},
+        {"i32", 4, PTXRT_CLASS_SIGNED, 0},   {"i64", 8, PTXRT_CLASS_SIGNED, 0},
+        {"u8", 1, PTXRT_CLASS_UNSIGNED, 1},  {"u16", 2, PTXRT_CLASS_UNSIGNED, 1},
+        {"u32", 4, PTXRT_CLASS_UNSIGNED, 1}, {"u64", 8, PTXRT_CLASS_UNSIGNED, 1},
+        {"bool", 1, PTXRT_CLASS_BOOL, 6},    {"unknown", 0, PTXRT_CLASS_UNKNOWN, 1},
+    };
+    return &table[dtype < PTXRT_DTYPE_COUNT ? dtype : PTXRT_DTYPE_COUNT];
+}
 
 /* The bytes of one element. Any thread may call it. */
 static inline uint32_t ptxrt_dtype_bytes(uint32_t dtype)
 {
-    static const uint8_t bytes[PTXRT_DTYPE_COUNT] = {2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8};
-    return dtype < PTXRT_DTYPE_COUNT ? bytes[dtype] : 0;
+    return ptxrt_dtype_describe(dtype)->bytes;
 }
 
 /* A static string such as "bf16". Any thread may call it. */
 static inline const char *ptxrt_dtype_name(uint32_t dtype)
 {
-    static const char names[PTXRT_DTYPE_COUNT][5] = {"f16", "bf16", "f32", "f64", "i8",  "i16",
-                                                     "i32", "i64",  "u8",  "u16", "u32", "u64"};
-    return dtype < PTXRT_DTYPE_COUNT ? names[dtype] : "unknown";
+    return ptxrt_dtype_describe(dtype)->name;
 }
 
 /* ---- Schemas: what describe() returns ----
@@ -103,8 +132,9 @@ static inline const char *ptxrt_dtype_name(uint32_t dtype)
 typedef struct ptxrt_operand_spec {
     const char *name;
     const char *summary;
-    uint64_t dtypes; /* PTXRT_DTYPE_BIT of each that it may have */
-    uint32_t flags;  /* PTXRT_OPERAND_* */
+    /* PTXRT_DTYPE_BIT of each that it may have. A blanket such as ~0 stops at PTXRT_U64. */
+    uint64_t dtypes;
+    uint32_t flags; /* PTXRT_OPERAND_* */
     /* Bit i lets this output be exactly operand i: the same address, dtype, shape and strides.
      * The host refuses every other overlap with an output. */
     uint32_t may_alias;

@@ -233,11 +233,8 @@ static inline ptxrt_arg ptxrt_word(const char *name, const char *word)
 /* DLPack's spelling of a dtype. Any thread. */
 static inline DLDataType ptxrt_dtype_to_dlpack(uint32_t dtype)
 {
-    DLDataType type = {kDLUInt, (uint8_t)(8 * ptxrt_dtype_bytes(dtype)), 1};
-    if (dtype <= PTXRT_F64)
-        type.code = dtype == PTXRT_BF16 ? kDLBfloat : kDLFloat;
-    else if (dtype <= PTXRT_I64)
-        type.code = kDLInt;
+    const ptxrt_dtype_facts *facts = ptxrt_dtype_describe(dtype);
+    DLDataType type = {facts->dlpack_code, (uint8_t)(8 * facts->bytes), 1};
     return type;
 }
 
