@@ -1,28 +1,28 @@
-# The readers of users' input stand apart, so that tests and fuzzers can link them.
-tools_input_sources = \
-	tools/call.h \
-	tools/call_data.c \
-	tools/call_parse.c \
-	tools/call_range.c \
-	tools/call_value.c tools/call_value.h \
-	tools/calls_file.c tools/calls_file.h \
-	tools/element.c tools/element.h \
-	tools/failure.c tools/failure.h \
-	tools/npy.h tools/npy_data.c tools/npy_header.c \
-	tools/options.c tools/options.h \
-	tools/schema.c tools/schema.h \
-	tools/tensor.c tools/tensor.h \
-	tools/words.c tools/words.h
+tools_cppflags = -I$(srcdir)/tools
 
+# The readers of users' input stand apart, so that tests and fuzzers can link them.
 noinst_LTLIBRARIES += tools/libinput.la
-tools_libinput_la_SOURCES = $(tools_input_sources)
+tools_libinput_la_SOURCES = \
+	tools/calls/call.h \
+	tools/calls/call_data.c \
+	tools/calls/call_parse.c \
+	tools/calls/call_range.c \
+	tools/calls/call_value.c tools/calls/call_value.h \
+	tools/calls/calls_file.c tools/calls/calls_file.h \
+	tools/calls/options.c tools/calls/options.h \
+	tools/calls/schema.c tools/calls/schema.h \
+	tools/calls/words.c tools/calls/words.h \
+	tools/failure.c tools/failure.h \
+	tools/tensors/element.c tools/tensors/element.h \
+	tools/tensors/npy.h tools/tensors/npy_data.c tools/tensors/npy_header.c \
+	tools/tensors/tensor.c tools/tensors/tensor.h
+tools_libinput_la_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags)
 tools_libinput_la_LIBADD = -lm
 
 bin_PROGRAMS += tools/ptxrt
 tools_ptxrt_SOURCES = \
-	tools/bench.c tools/bench.h tools/bench_count.c tools/bench_time.c \
-	tools/buffers.c tools/buffers.h \
-	tools/cache.c tools/cache_warm.c \
+	tools/calls/buffers.c tools/calls/buffers.h \
+	tools/calls/save.c tools/calls/save.h \
 	tools/check/check.c tools/check/check.h \
 	tools/check/example.c \
 	tools/check/probe.c tools/check/probe.h \
@@ -33,19 +33,23 @@ tools_ptxrt_SOURCES = \
 	tools/check/schemas.c \
 	tools/check/stage.c \
 	tools/check/trial.c tools/check/trial.h \
-	tools/command.h \
-	tools/devices.c \
-	tools/explain.c \
-	tools/help.c tools/help.h \
-	tools/invocation.c \
-	tools/kernels.c \
-	tools/listings.c tools/listings.h \
+	tools/commands/bench.c tools/commands/bench.h \
+	tools/commands/bench_count.c \
+	tools/commands/bench_time.c \
+	tools/commands/cache.c \
+	tools/commands/cache_warm.c \
+	tools/commands/command.h \
+	tools/commands/devices.c \
+	tools/commands/explain.c \
+	tools/commands/help.c tools/commands/help.h \
+	tools/commands/invocation.c \
+	tools/commands/kernels.c \
+	tools/commands/listings.c tools/commands/listings.h \
+	tools/commands/run.c \
 	tools/main.c \
-	tools/print_tensor.c \
 	tools/report.c tools/report.h \
-	tools/run.c \
-	tools/save.c tools/save.h
-tools_ptxrt_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
+	tools/tensors/print.c tools/tensors/print.h
+tools_ptxrt_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
 tools_ptxrt_LDADD = tools/libinput.la libcore/libptxrt.la $(JANSSON_LIBS) $(XXHASH_LIBS)
 
 dist_man_MANS += tools/ptxrt.1

@@ -1,6 +1,6 @@
 /* The ptxrt command: reads the options, and hands over to one command. */
-#include "command.h"
-#include "help.h"
+#include "commands/command.h"
+#include "commands/help.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
 #ifndef TOOLS_REPORT_H
 #define TOOLS_REPORT_H
 
-#include "tensor.h"
+#include "tensors/tensor.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -36,9 +36,6 @@ void print_json(const json_t *value, int digits);
 
 /* One line for each object of `rows`, in aligned columns. */
 void print_table(const json_t *rows, const column *columns);
-
-/* Nested in brackets, with the middle of each long axis left out if the tensor is large. */
-void print_tensor(FILE *stream, const tensor *array);
 
 /* "s" unless `count` is 1. */
 const char *plural(long long count);

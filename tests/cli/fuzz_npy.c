@@ -1,5 +1,5 @@
 /* libFuzzer target: any bytes as a .npy file. What reads must also survive a write and a read. */
-#include "npy.h"
+#include "tensors/npy.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,8 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         memcmp(array.data, again.data, tensor_bytes(&array)) != 0)
         abort();
     tensor_convert(&array, (uint32_t)(size % PTXRT_DTYPE_COUNT));
-    tensor_free(&array);
-    tensor_free(&again);
+    tensor_free_data(&array);
+    tensor_free_data(&again);
     free(saved);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* libFuzzer target: any bytes as a calls file, so its lines, words, options and NAME=VALUE pairs,
  * against the built-in plugins' schemas. It opens none of the files that the input names. */
-#include "call.h"
-#include "calls_file.h"
+#include "calls/call.h"
+#include "calls/calls_file.h"
 
 #include <stdlib.h>
 
@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         call *request = result == LINE_CALL ? call_parse(runtime, &typed) : NULL;
         if (request)
             use(request);
-        call_free(request);
+        call_destroy(request);
     }
     fclose(file.stream);
     return 0;

@@ -21,13 +21,13 @@ tests_cli_files_test_CPPFLAGS = $(test_cppflags)
 tests_cli_files_test_LDADD = $(script_libs)
 tests_cli_no_driver_test_CPPFLAGS = $(test_cppflags)
 tests_cli_no_driver_test_LDADD = $(script_libs)
-tests_cli_rounding_test_CPPFLAGS = $(test_cppflags) -I$(srcdir)/tools
+tests_cli_rounding_test_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
 tests_cli_rounding_test_LDADD = tools/libinput.la libcore/libptxrt.la $(test_libs)
 
 # Built only on request, with clang: docs/command.md has the commands.
 EXTRA_PROGRAMS += tests/cli/fuzz_npy tests/cli/fuzz_operands
 CLEANFILES += tests/cli/fuzz_npy tests/cli/fuzz_operands
-tests_cli_fuzz_npy_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tools
+tests_cli_fuzz_npy_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags)
 tests_cli_fuzz_npy_LDFLAGS = -XCClinker -fsanitize=fuzzer
 tests_cli_fuzz_npy_LDADD = tools/libinput.la libcore/libptxrt.la
 tests_cli_fuzz_operands_CPPFLAGS = $(tests_cli_fuzz_npy_CPPFLAGS)

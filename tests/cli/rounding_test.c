@@ -1,6 +1,6 @@
 /* Conversions between dtypes round once, to nearest even. */
-#include "element.h"
 #include "support/suite.h"
+#include "tensors/element.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef TOOLS_CHECK_H
 #define TOOLS_CHECK_H
 
-#include "../command.h"
+#include "commands/command.h"
 
 enum { MAX_FINDINGS = 32, PLACE_BYTES = 1024, MAX_TARGETS = 32 };
 

@@ -11,7 +11,7 @@ call *example_call(const checker *self, const ptxrt_kernel_info *kernel, const c
             ok = fail("%s names a file, which users will not have", request->operands[i].name);
     if (ok && call_shape(request))
         return request;
-    call_free(request);
+    call_destroy(request);
     return NULL;
 }
 
@@ -30,7 +30,7 @@ void check_each_example(checker *self, bool (*visit)(checker *self, const exampl
                 go_on = check_finding(self, "Keep no state, and initialise every variable.",
                                       "the example was accepted at first, and is refused now: %s",
                                       failure_message());
-            call_free(sample.request);
+            call_destroy(sample.request);
         }
     }
     if (self->log->steps == 0 && !*self->log->skipped)

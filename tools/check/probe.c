@@ -1,6 +1,6 @@
 #include "probe.h"
 
-#include "../schema.h"
+#include "calls/schema.h"
 
 #include <pthread.h>
 #include <string.h>

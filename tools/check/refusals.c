@@ -1,6 +1,6 @@
 /* The refusals stage: an example is changed in one way at a time. The plugin may refuse the odd
  * call, with a reason, or take it, and then it must run cleanly. */
-#include "../schema.h"
+#include "calls/schema.h"
 #include "probe.h"
 #include "trial.h"
 
@@ -196,7 +196,7 @@ static bool try_changes(checker *self, const example *sample, change_fn *change,
                         made.text, sm);
             ok = try_odd_call(self, &odd, sm, !made.extreme);
         }
-        call_free(odd.request);
+        call_destroy(odd.request);
     }
     return ok;
 }
@@ -211,7 +211,7 @@ static bool is_first_with(const checker *self, const example *sample, const char
          text++) {
         call *earlier = example_call(self, sample->kernel, *text);
         first = !earlier || (name && !call_find_operand(earlier, name));
-        call_free(earlier);
+        call_destroy(earlier);
     }
     return first;
 }

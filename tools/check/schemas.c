@@ -1,5 +1,5 @@
 /* The load stage: what the ABI asks of schemas, beyond what the library insists on to load them. */
-#include "../schema.h"
+#include "calls/schema.h"
 #include "check.h"
 
 #include <string.h>
@@ -38,7 +38,7 @@ static void check_kernel(checker *self, const ptxrt_kernel_info *info)
                           "Mend the example or validate(). An example is what 'ptxrt run' takes "
                           "after the kernel's name, with each input as DTYPE:SHAPE.",
                           "%s", failure_message());
-        call_free(request);
+        call_destroy(request);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "trial.h"
 
-#include "../buffers.h"
-#include "../schema.h"
+#include "calls/buffers.h"
+#include "calls/schema.h"
 
 #include <inttypes.h>
 #include <ptxrt/emulator.h>
@@ -138,7 +138,7 @@ static bool download(const trial *run, const placement *place, uint8_t fill, ten
 
     *got = place->item->host;
     got->data = NULL;
-    if (!tensor_allocate(got) ||
+    if (!tensor_allocate_data(got) ||
         !buffer_copy(run->device, place->image, place->owner->memory, place->bytes))
         return give_up(run);
     for (int64_t i = 0; i < count; i++) {
@@ -269,5 +269,5 @@ verdict trial_run(checker *self, const example *sample, ptxrt_device *device, la
 void results_free(results *got)
 {
     for (size_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
-        tensor_free(&got->at[i]);
+        tensor_free_data(&got->at[i]);
 }

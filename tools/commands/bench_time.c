@@ -1,7 +1,7 @@
 /* On a GPU, batches of calls alternate with batches of plain copies that move as many bytes. Both
  * rotate through several times the L2's size, so that they measure the memory bus. */
 #include "bench.h"
-#include "buffers.h"
+#include "calls/buffers.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

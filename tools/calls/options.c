@@ -1,7 +1,7 @@
 #include "options.h"
 
-#include "element.h"
 #include "failure.h"
+#include "tensors/element.h"
 
 #include <getopt.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* ptxrt kernels */
+#include "calls/schema.h"
 #include "listings.h"
-#include "schema.h"
 
 #include <string.h>
 

@@ -128,10 +128,10 @@ static bool load_input(const call *request, operand *item)
         return npy_read_data(item->stream, &item->header, &item->host) &&
                tensor_convert(&item->host, dtype);
     }
-    if (!tensor_allocate(&item->host))
+    if (!tensor_allocate_data(&item->host))
         return false;
     if (item->source == FROM_CONSTANT)
-        tensor_fill(&item->host, item->constant);
+        tensor_fill_constant(&item->host, item->constant);
     else
         tensor_fill_random(&item->host, item->name, random_integer_bound(request));
     return true;

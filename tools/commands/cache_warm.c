@@ -1,5 +1,5 @@
 /* ptxrt cache warm */
-#include "calls_file.h"
+#include "calls/calls_file.h"
 #include "command.h"
 
 #include <errno.h>
@@ -54,7 +54,7 @@ static void warm_lines(const invocation *self, calls_file *file, const char *nam
             tell("%s:%ld: %s", name, file->line_number, failure_message());
             done->mistakes++;
         }
-        call_free(request);
+        call_destroy(request);
     }
     if (done->mistakes == MAX_MISTAKES)
         tell("%s: stopping after %d mistakes", name, MAX_MISTAKES);
@@ -89,7 +89,7 @@ static void warm_example(const invocation *self, const ptxrt_kernel_info *kernel
         done->skipped += skipped;
         done->mistakes += !skipped;
     }
-    call_free(request);
+    call_destroy(request);
 }
 
 static void warm_examples(const invocation *self, tally *done)

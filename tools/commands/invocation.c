@@ -74,7 +74,7 @@ bool open_call(invocation *self)
 
 void close_invocation(invocation *self)
 {
-    call_free(self->request);
+    call_destroy(self->request);
     ptxrt_device_close(self->device);
     ptxrt_close(self->runtime);
 }

@@ -25,13 +25,13 @@ size_t tensor_bytes(const tensor *array);
 
 /* Fails if the tensor is larger than this machine's memory. */
 bool tensor_check_memory(const tensor *array);
-bool tensor_allocate(tensor *array);
-void tensor_free(tensor *array);
+bool tensor_allocate_data(tensor *array);
+void tensor_free_data(tensor *array);
 
 /* Rounds each element once. Fails on a value that an integer dtype cannot hold. */
 bool tensor_convert(tensor *array, uint32_t dtype);
 
-void tensor_fill(tensor *array, long double value);
+void tensor_fill_constant(tensor *array, long double value);
 
 /* Floats in [-2, 2), the same in each dtype but for rounding; integers in [0, bound). */
 void tensor_fill_random(tensor *array, const char *seed, int64_t bound);

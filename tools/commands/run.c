@@ -1,7 +1,8 @@
 /* ptxrt run */
-#include "buffers.h"
+#include "calls/buffers.h"
+#include "calls/save.h"
 #include "command.h"
-#include "save.h"
+#include "tensors/print.h"
 
 #include <inttypes.h>
 

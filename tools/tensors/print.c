@@ -1,4 +1,4 @@
-#include "report.h"
+#include "print.h"
 
 #include <math.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMAND_H
 #define TOOLS_COMMAND_H
 
-#include "call.h"
+#include "calls/call.h"
 #include "failure.h"
 #include "report.h"
 

@@ -113,7 +113,7 @@ static call *parse_words(const ptxrt_runtime *runtime, char *kernel, const optio
         ok = parse_word(request, typed->words[i]);
     if (ok)
         return request;
-    call_free(request);
+    call_destroy(request);
     return NULL;
 }
 
@@ -145,7 +145,7 @@ call *call_parse_example(const ptxrt_runtime *runtime, const ptxrt_kernel_info *
     return request;
 }
 
-void call_free(call *request)
+void call_destroy(call *request)
 {
     if (!request)
         return;
@@ -153,7 +153,7 @@ void call_free(call *request)
         operand *item = &request->operands[i];
         if (item->stream && item->stream != stdin)
             fclose(item->stream);
-        tensor_free(&item->host);
+        tensor_free_data(&item->host);
     }
     free(request->kernel);
     free(request->line);

@@ -56,7 +56,7 @@ bool tensor_check_memory(const tensor *array)
     return true;
 }
 
-bool tensor_allocate(tensor *array)
+bool tensor_allocate_data(tensor *array)
 {
     if (!tensor_check_memory(array))
         return false;
@@ -64,7 +64,7 @@ bool tensor_allocate(tensor *array)
     return array->data || fail("out of memory for %s", tensor_describe(array).text);
 }
 
-void tensor_free(tensor *array)
+void tensor_free_data(tensor *array)
 {
     free(array->data);
     array->data = NULL;
@@ -78,23 +78,23 @@ bool tensor_convert(tensor *array, uint32_t dtype)
     if (dtype == array->dtype)
         return true;
     converted.dtype = dtype;
-    if (!tensor_allocate(&converted))
+    if (!tensor_allocate_data(&converted))
         return false;
     for (int64_t i = 0; i < count; i++) {
         long double value = element_get(array->dtype, array->data, i);
         if (!element_fits(dtype, value)) {
-            tensor_free(&converted);
+            tensor_free_data(&converted);
             return fail("element %" PRId64 " is %.20Lg, which %s cannot hold", i, value,
                         ptxrt_dtype_name(dtype));
         }
         element_set(dtype, converted.data, i, value);
     }
-    tensor_free(array);
+    tensor_free_data(array);
     *array = converted;
     return true;
 }
 
-void tensor_fill(tensor *array, long double value)
+void tensor_fill_constant(tensor *array, long double value)
 {
     int64_t count = tensor_count(array);
 

@@ -59,14 +59,14 @@ static bool make_row_major(tensor *array)
     int64_t strides[PTXRT_MAX_RANK], count = tensor_count(array);
     tensor rows = *array;
 
-    if (!tensor_allocate(&rows))
+    if (!tensor_allocate_data(&rows))
         return false;
     for (uint32_t axis = 0; axis < array->rank; axis++)
         strides[axis] = axis ? strides[axis - 1] * array->shape[axis - 1] : 1;
     for (int64_t i = 0; i < count; i++)
         memcpy((char *)rows.data + i * size,
                (char *)array->data + tensor_offset(array, strides, i) * size, size);
-    tensor_free(array);
+    tensor_free_data(array);
     *array = rows;
     return true;
 }
@@ -84,7 +84,7 @@ bool npy_read_data(FILE *stream, const npy_header *header, tensor *array)
         swap_bytes(array);
     if (read && (!header->fortran_order || make_row_major(array)))
         return true;
-    tensor_free(array);
+    tensor_free_data(array);
     return false;
 }
 

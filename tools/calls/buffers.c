@@ -31,7 +31,7 @@ static bool place(buffers *held, size_t index, size_t sets)
         if (!buffer_copy(held->device, (char *)held->memory[index] + set * pitch, item->host.data,
                          bytes))
             return false;
-    tensor_free(&item->host);
+    tensor_free_data(&item->host);
     return true;
 }
 
@@ -63,7 +63,7 @@ bool buffers_download(const buffers *held)
         operand *item = &held->request->operands[i];
         tensor *host = &item->host;
         if (is_output(item) &&
-            !(tensor_allocate(host) &&
+            !(tensor_allocate_data(host) &&
               buffer_copy(held->device, host->data, held->memory[i], tensor_bytes(host))))
             return fail_in("%s", item->name);
     }

@@ -3,8 +3,8 @@
 #ifndef TOOLS_CALL_H
 #define TOOLS_CALL_H
 
-#include "npy.h"
 #include "options.h"
+#include "tensors/npy.h"
 
 #include <ptxrt/ptxrt.h>
 
@@ -71,7 +71,7 @@ static inline bool is_output(const operand *item)
 call *call_parse(const ptxrt_runtime *runtime, const options *typed);
 call *call_parse_example(const ptxrt_runtime *runtime, const ptxrt_kernel_info *kernel,
                          const char *example);
-void call_free(call *request);
+void call_destroy(call *request);
 
 /* Adds an operand that has no value yet. NULL on failure. */
 operand *call_add_operand(call *request, const char *name);

@@ -1,7 +1,7 @@
 /* On the emulator, a call's traffic and instructions are counted. Its time would mean nothing. */
 #include "bench.h"
-#include "buffers.h"
-#include "schema.h"
+#include "calls/buffers.h"
+#include "calls/schema.h"
 
 #include <ptxrt/emulator.h>
 #include <sys/param.h>
