@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LONGEST_SUGGESTION = 127, LARGEST_OPTIONS = 4096 };
+enum { LONGEST_SUGGESTION = 127 };
 
 static _Thread_local char message[ERROR_BYTES];
 
@@ -107,24 +107,6 @@ void error_append_suggestion(const suggestion *nearest)
 {
     if (nearest->best)
         error_append(" (did you mean '%s'?)", nearest->best);
-}
-
-ptxrt_status check_options(const void *options, size_t known_size, uint32_t known_flags,
-                           const char *type)
-{
-    const uint32_t *head = options;
-    uint32_t size = head[0];
-
-    if (size < known_size || size > LARGEST_OPTIONS)
-        return fail(PTXRT_INVALID, "%s.size is %u; set it to sizeof(%s)", type, size, type);
-    bool newer = (head[1] & ~known_flags) != 0;
-    for (size_t i = known_size; i < size; i++)
-        newer |= ((const unsigned char *)options)[i] != 0;
-    if (newer)
-        return fail(PTXRT_UNSUPPORTED,
-                    "%s sets a flag or field that ptxrt %s does not have; zero it, or upgrade",
-                    type, PACKAGE_VERSION);
-    return PTXRT_OK;
 }
 
 void log_line(const logger *log, ptxrt_log_level level, const char *format, ...)

@@ -41,10 +41,6 @@ void suggestion_consider(suggestion *nearest, const char *word);
 /* Appends " (did you mean ...?)" if a word was near enough. */
 void error_append_suggestion(const suggestion *nearest);
 
-/* Checks a caller's size-tagged struct, which opens with its size and its flags. */
-ptxrt_status check_options(const void *options, size_t known_size, uint32_t known_flags,
-                           const char *type);
-
 typedef struct logger {
     ptxrt_log_fn *write;
     void *user;

@@ -36,17 +36,20 @@ libcore_libinternals_la_SOURCES = \
 	libcore/config/ini_lines.h \
 	libcore/config/values.c \
 	libcore/config/values.h \
+	libcore/device/clusters.c \
 	libcore/device/context.c \
 	libcore/device/device.c \
 	libcore/device/device.h \
-	libcore/device/driver.c \
-	libcore/device/driver.h \
 	libcore/device/memory.c \
 	libcore/device/scratch.c \
-	libcore/device/target.c \
-	libcore/device/target.h \
 	libcore/driver/cuda_api.h \
+	libcore/driver/device_name.c \
+	libcore/driver/device_name.h \
+	libcore/driver/driver.c \
+	libcore/driver/driver.h \
 	libcore/driver/emulator_api.h \
+	libcore/driver/target.c \
+	libcore/driver/target.h \
 	libcore/error.c \
 	libcore/error.h \
 	libcore/files.c \
@@ -57,7 +60,9 @@ libcore_libinternals_la_SOURCES = \
 	libcore/registry/registry.h \
 	libcore/registry/schema.c \
 	libcore/runtime.c \
-	libcore/runtime.h
+	libcore/runtime.h \
+	libcore/sized.c \
+	libcore/sized.h
 libcore_libinternals_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
 libcore_libinternals_la_CFLAGS = $(AM_CFLAGS) -fno-plt
 libcore_libinternals_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)

@@ -1,7 +1,7 @@
 #include "runtime.h"
 
-#include "device/device.h"
 #include "files.h"
+#include "sized.h"
 
 #include <stdlib.h>
 
@@ -32,15 +32,16 @@ static ptxrt_status load(ptxrt_runtime *runtime, const ptxrt_open_options *optio
 
 ptxrt_status ptxrt_open(const ptxrt_open_options *options, ptxrt_runtime **runtime)
 {
-    static const ptxrt_open_options defaults = {.size = sizeof defaults};
+    static const options_kind kind =
+        OPTIONS_KIND(ptxrt_open_options, publish_directory,
+                     PTXRT_OPEN_ONLY_PLUGIN_FILE | PTXRT_OPEN_NO_DISK_CACHE);
+    ptxrt_open_options copy;
 
     if (!runtime)
         return fail_null("runtime");
     *runtime = NULL;
-    options = options ? options : &defaults;
-    TRY(check_options(options, sizeof *options,
-                      PTXRT_OPEN_ONLY_PLUGIN_FILE | PTXRT_OPEN_NO_DISK_CACHE,
-                      "ptxrt_open_options"));
+    TRY(options_read(&kind, options, &copy));
+    options = &copy;
     if ((options->flags & PTXRT_OPEN_ONLY_PLUGIN_FILE) && !options->plugin_file)
         return fail(PTXRT_INVALID, "PTXRT_OPEN_ONLY_PLUGIN_FILE needs a plugin_file");
 

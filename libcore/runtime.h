@@ -3,7 +3,7 @@
 
 #include "cache/disk_cache.h"
 #include "config/config.h"
-#include "device/driver.h"
+#include "driver/driver.h"
 #include "registry/registry.h"
 
 #include <pthread.h>

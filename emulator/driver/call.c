@@ -68,7 +68,8 @@ static CUresult begin_call(emulator_call *begun)
     now.thread->call = (call){.regions = regions,
                               .region_count = begun->region_count,
                               .order = {begun->reversed, begun->first_block, begun->block_count},
-                              .serial = next_serial()};
+                              .serial = next_serial(),
+                              .counts_requests = begun->counts_requests};
     now.thread->report = begun;
     return CUDA_SUCCESS;
 }

@@ -12,11 +12,11 @@
 CUDA_FUNCTIONS(DECLARE_ENTRY_POINT)
 CUDA_APPLICATION_FUNCTIONS(DECLARE_ENTRY_POINT)
 
-enum { MAX_CONTEXT_DEPTH = 64, MAX_BLOCK_THREADS = 1024 };
+enum { MAX_CONTEXT_DEPTH = 64, MAX_BLOCK_THREADS = 1024, MAX_PORTABLE_CLUSTER = 8 };
 
 /* A device, which is also its primary context. */
 typedef struct CUctx_st {
-    unsigned sm;
+    emulator_pose pose; /* with its defaults filled in */
     unsigned retains;
     uint64_t id; /* 0 while the context is destroyed */
     struct allocation *allocations;
@@ -28,7 +28,8 @@ typedef struct call {
     size_t region_count;
     block_order order;
     uint64_t serial;
-    bool has_started;
+    bool has_started, counts_requests;
+    launch_counts counts;
 } call;
 
 typedef struct host_thread {
@@ -106,8 +107,9 @@ void destroy_objects_of(const context *owner);
 CUresult find_device(CUdevice ordinal, context **found);
 bool is_device(const context *candidate);
 bool any_context_lives(void);
-CUresult pose(uint32_t sm, CUdevice *ordinal);
+CUresult pose(const emulator_pose *as, CUdevice *ordinal);
 uint32_t most_shared_bytes(const context *device);
+unsigned newest_ptx_version(const context *device);
 
 /* module.c */
 typedef struct function {
@@ -142,8 +144,7 @@ typedef struct kernel_request {
 } kernel_request;
 
 /* With no call, the kernel may touch the context's allocations. */
-CUresult execute(const session *now, const kernel_request *request, call *within,
-                 uint64_t *instructions);
+CUresult execute(const session *now, const kernel_request *request, call *within);
 recording *new_recording(context *owner);
 void drop_recording(void *graph);
 CUresult record_launch(recording *graph, const kernel_request *request, const call *within);

@@ -96,12 +96,10 @@ CUresult record_copy(recording *graph, CUdeviceptr to, CUdeviceptr from, size_t 
 
 static CUresult replay(const session *now, recording *graph)
 {
-    uint64_t instructions = 0;
-
     for (node *each = graph->nodes; each; each = each->next) {
         finish_call(&each->own_call);
         if (each->request.function)
-            RETURN_IF_FAILED(execute(now, &each->request, each->within, &instructions));
+            RETURN_IF_FAILED(execute(now, &each->request, each->within));
         else
             RETURN_IF_FAILED(copy_bytes(now, each->to, each->from, each->bytes));
     }

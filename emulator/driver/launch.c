@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64, MAX_PORTABLE_CLUSTER = 8 };
+enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
 
 #define XYZ(sizes) (sizes)[0], (sizes)[1], (sizes)[2]
 
@@ -24,9 +24,9 @@ static CUresult read_attributes(const CUlaunchConfig *config, const context *dev
                           attribute->id);
         }
     }
-    if ((shape->cluster[0] || shape->is_dependent) && device->sm < 90)
+    if ((shape->cluster[0] || shape->is_dependent) && device->pose.sm < 90)
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "sm_%u has no clusters or dependent launches",
-                      device->sm);
+                      device->pose.sm);
     return CUDA_SUCCESS;
 }
 
@@ -63,7 +63,7 @@ static CUresult check_grid_and_block(const kernel *k, const launch_shape *shape)
     return CUDA_SUCCESS;
 }
 
-static CUresult settle_cluster(const kernel *k, launch_shape *shape)
+static CUresult settle_cluster(const kernel *k, const context *device, launch_shape *shape)
 {
     uint32_t *size = shape->cluster;
 
@@ -78,11 +78,11 @@ static CUresult settle_cluster(const kernel *k, launch_shape *shape)
         return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE,
                       "the cluster (%u,%u,%u) is not the .reqnctapercluster of %.100s", XYZ(size),
                       k->name);
-    if (!size[1] || !size[2] || volume(size) > MAX_PORTABLE_CLUSTER ||
+    if (!size[1] || !size[2] || volume(size) > device->pose.cluster_blocks ||
         (k->max_cluster_blocks && volume(size) > k->max_cluster_blocks))
         return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE,
-                      "the cluster (%u,%u,%u) is empty, or over %d blocks or .maxclusterrank",
-                      XYZ(size), MAX_PORTABLE_CLUSTER);
+                      "the cluster (%u,%u,%u) is empty, or over %u blocks or .maxclusterrank",
+                      XYZ(size), device->pose.cluster_blocks);
     for (int i = 0; i < 3; i++)
         if (shape->grid[i] % size[i])
             return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE,
@@ -104,7 +104,7 @@ static CUresult read_shape(const CUlaunchConfig *config, const context *device, 
                       "%u bytes of dynamic shared memory are over the %u that %.100s may have "
                       "without a further opt-in",
                       shape->dynamic_shared_bytes, f->most_dynamic_shared_bytes, f->kernel->name);
-    return settle_cluster(f->kernel, shape);
+    return settle_cluster(f->kernel, device, shape);
 }
 
 static CUresult read_packed_arguments(const kernel *k, void **extra, uint8_t *out)
@@ -148,8 +148,7 @@ static CUresult read_arguments(const kernel *k, void **parameters, void **extra,
     return CUDA_SUCCESS;
 }
 
-CUresult execute(const session *now, const kernel_request *request, call *within,
-                 uint64_t *instructions)
+CUresult execute(const session *now, const kernel_request *request, call *within)
 {
     function *f;
     call allocations;
@@ -166,7 +165,9 @@ CUresult execute(const session *now, const kernel_request *request, call *within
                   .parameters = request->parameters,
                   .regions = within->regions,
                   .region_count = within->region_count,
-                  .instruction_limit = INSTRUCTION_LIMIT};
+                  .instruction_limit = INSTRUCTION_LIMIT,
+                  .error_sign = now->context->pose.error_sign,
+                  .counts_requests = within->counts_requests};
     hold_module(f->module);
     unlock_driver();
 
@@ -175,20 +176,40 @@ CUresult execute(const session *now, const kernel_request *request, call *within
         result = run_launch(&job, &now->thread->space, now->thread->fault);
     lock_driver();
     drop_module(f->module);
-    *instructions += job.instructions;
+    within->counts = job.counts;
     return result;
 }
 
-static void hand_over_traffic(call *counted, emulator_call *report)
+static void hand_over_counts(call *counted, emulator_call *report)
 {
+    report->launches++;
+    report->instructions += counted->counts.instructions;
+    report->warp_instructions += counted->counts.warp_instructions;
+    report->bank_conflicts += counted->counts.bank_conflicts;
+    counted->counts = (launch_counts){0};
     for (size_t i = 0; i < counted->region_count; i++) {
         region *r = &counted->regions[i];
 
         report->regions[i].read_bytes += r->read_bytes;
         report->regions[i].written_bytes += r->written_bytes;
         report->regions[i].wide_bytes += r->wide_bytes;
-        r->read_bytes = r->written_bytes = r->wide_bytes = 0;
+        report->regions[i].sector_bytes += r->sector_bytes;
+        r->read_bytes = r->written_bytes = r->wide_bytes = r->sector_bytes = 0;
     }
+}
+
+CUresult cuOccupancyMaxPotentialClusterSize(int *blocks, CUfunction handle,
+                                            const CUlaunchConfig *config)
+{
+    function *f;
+
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(blocks && config && now.context->pose.sm >= 90);
+    RETURN_IF_FAILED(find_object(handle, FUNCTION, now.context, &f));
+    REQUIRE(config->sharedMemBytes <= f->most_dynamic_shared_bytes);
+    *blocks = (int)(f->kernel->required_cluster[0] ? volume(f->kernel->required_cluster)
+                                                   : now.context->pose.cluster_blocks);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction handle, void **parameters,
@@ -211,10 +232,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction handle, void 
     if (graph)
         return record_launch(graph, &request, report ? &now.thread->call : NULL);
     if (!report)
-        return execute(&now, &request, NULL, &(uint64_t){0});
+        return execute(&now, &request, NULL);
 
-    CUresult result = execute(&now, &request, &now.thread->call, &report->instructions);
-    report->launches++;
-    hand_over_traffic(&now.thread->call, report);
+    CUresult result = execute(&now, &request, &now.thread->call);
+    hand_over_counts(&now.thread->call, report);
     return result;
 }

@@ -28,8 +28,10 @@ static void free_link(void *state)
 
 static CUresult parse_unlocked(const session *now, program *parsed, const char *text, size_t length)
 {
+    ptx_reader reader = {now->context->pose.sm, newest_ptx_version(now->context)};
+
     unlock_driver();
-    CUresult result = parse_program(parsed, text, length, now->context->sm, now->thread->fault);
+    CUresult result = parse_program(parsed, text, length, reader, now->thread->fault);
     lock_driver();
     return result;
 }
@@ -72,7 +74,7 @@ CUresult cuLinkAddData_v2(CUlinkState state, int type, void *data, size_t size, 
         return result;
     if (link->image)
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "the emulator links one input at a time");
-    if (asprintf(&link->image, IMAGE_HEADER "%u\n%.*s", now.context->sm, (int)size,
+    if (asprintf(&link->image, IMAGE_HEADER "%u\n%.*s", now.context->pose.sm, (int)size,
                  (const char *)data) < 0) {
         link->image = NULL;
         return out_of_memory();
@@ -125,9 +127,9 @@ static CUresult find_text(const context *device, const char *image, const char *
         return CUDA_SUCCESS;
     if (strncmp(image, IMAGE_HEADER, strlen(IMAGE_HEADER)) != 0)
         return refuse(CUDA_ERROR_INVALID_IMAGE, "this image is neither PTX nor the emulator's");
-    if (strtoul(image + strlen(IMAGE_HEADER), &end, 10) != device->sm || *end != '\n')
+    if (strtoul(image + strlen(IMAGE_HEADER), &end, 10) != device->pose.sm || *end != '\n')
         return refuse(CUDA_ERROR_NO_BINARY_FOR_GPU, "this image was not linked for sm_%u",
-                      device->sm);
+                      device->pose.sm);
     *text = end + 1;
     return CUDA_SUCCESS;
 }

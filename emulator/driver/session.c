@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-enum { DRIVER_VERSION = 13000 };
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_initialised, is_forked;
 static uint64_t last_serial;
@@ -158,6 +156,6 @@ CUresult cuInit(unsigned flags)
 CUresult cuDriverGetVersion(int *version)
 {
     REQUIRE(version);
-    *version = DRIVER_VERSION;
+    *version = EMULATOR_DRIVER_VERSION;
     return CUDA_SUCCESS;
 }

@@ -105,6 +105,8 @@ static uint8_t *resolve_global(warp *w, const access *wanted, unsigned lane, uin
         memset(flags, 1, wanted->bytes);
     }
     count_traffic(r, wanted, 1);
+    if (job->counts_requests)
+        count_sector(&w->cluster->request, r, address);
     return (uint8_t *)(uintptr_t)address;
 }
 
@@ -138,6 +140,8 @@ static bool resolve_together(warp *w, const access *wanted, lane_mask lanes, con
         if (r->written || !holds(r, low, wanted->bytes) || !holds(r, high, wanted->bytes))
             return false;
         count_traffic(r, wanted, count);
+        for (EACH_LANE(lane, job->counts_requests ? lanes : 0))
+            count_sector(&w->cluster->request, r, base[lane] + offset);
         return true;
     }
     return false;
@@ -200,6 +204,8 @@ static uint8_t *resolve_shared(warp *w, const access *wanted, unsigned lane, uin
     if (owner != w->block)
         visit_block(w, wanted, lane, owner);
     check_shared_access(w, wanted, lane, owner, &inside, offset);
+    if (w->cluster->job->counts_requests)
+        note_shared_word(&w->cluster->request, lane, owner->rank, offset);
     return owner->shared + offset;
 }
 
@@ -235,10 +241,16 @@ void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES
     static const row zeros;
     const operand *address = wanted->address;
     const uint64_t *base = address->kind == REGISTER ? w->registers[address->index] : zeros;
+    request *asked = &w->cluster->request;
 
+    asked->shared_lanes = 0;
+    if (!wanted->extends_request)
+        asked->sector_count = 0;
     if (wanted->space >= GLOBAL && resolve_together(w, wanted, lanes, base, host))
         return;
     w->cluster->space->shared_accesses++;
     for (EACH_LANE(lane, lanes))
         host[lane] = resolve_lane(w, wanted, lane, base[lane] + address->value);
+    if (asked->shared_lanes)
+        w->cluster->job->counts.bank_conflicts += count_bank_conflicts(asked, wanted->bytes);
 }

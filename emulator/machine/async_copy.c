@@ -26,8 +26,8 @@ static void enqueue(warp *w, const instruction *in, struct pending_copy copy)
 static void run_copy(warp *w, const instruction *in, lane_mask lanes)
 {
     uint32_t bytes = in->operands[2].value;
-    access target = {in, &in->operands[0], SHARED, ASYNC_STORE, bytes, bytes};
-    access source = {in, &in->operands[1], GLOBAL, LOAD, bytes, bytes};
+    access target = {in, &in->operands[0], SHARED, ASYNC_STORE, bytes, bytes, false};
+    access source = {in, &in->operands[1], GLOBAL, LOAD, bytes, bytes, .extends_request = true};
     bool has_source_size = in->operand_count > 3 + !!(in->flags & CACHE_POLICY);
     row spare;
     const uint64_t *sizes = read_row(w, &in->operands[has_source_size ? 3 : 2], spare);

@@ -51,7 +51,7 @@ static void run_atomic(warp *w, const instruction *in, lane_mask lanes)
 {
     const operand *address = in->operands + in->operands->written;
     uint32_t bytes = type_bits(in->type) / 8;
-    access wanted = {in, address, in->space, ATOMIC, bytes, bytes};
+    access wanted = {in, address, in->space, ATOMIC, bytes, bytes, false};
     uint8_t *host[LANES];
     row spare[2];
     row old = {0};

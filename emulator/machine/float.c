@@ -186,6 +186,18 @@ static void run_half(warp *w, const instruction *in, lane_mask lanes)
     write_row(w, in->operands, result, lanes);
 }
 
+static void run_approximate(warp *w, const instruction *in, lane_mask lanes)
+{
+    step_function *accurate = type_bits(element_type(in->type)) == 16 ? run_half : run_float;
+
+    if (w->cluster->job->error_sign)
+        run_worst_case(w, in, lanes, accurate);
+    else
+        accurate(w, in, lanes);
+}
+
+#define APPROX(name, types, shape, function, kind)                                                 \
+    name, types, shape, .run = run_approximate, .compute = (function), .variant = (kind)
 #define ON_F32(name, shape, function)                                                              \
     name, ONLY(F32), shape, .run = run_float, .prepare = skip_unused_steps, .compute = function
 #define ON_F64(name, shape, function)                                                              \
@@ -200,18 +212,18 @@ const opcode float_opcodes[] = {
     {ON_F32("fma", "dsss", fma_f32), .allows = FTZ | SAT, .needs = ROUNDING},
     {ON_F32("mad", "dsss", fma_f32), .allows = FTZ | SAT, .needs = ROUNDING},
     {ON_F32("div", "dss", divide_f32), .allows = FTZ, .needs = ROUNDING},
-    {ON_F32("div.full", "dss", divide_f32), .allows = FTZ},
-    {ON_F32("div.approx", "dss", quick_divide_f32), .allows = FTZ},
+    {APPROX("div.full", ONLY(F32), "dss", divide_f32, FULL_DIVIDE), .allows = FTZ},
+    {APPROX("div.approx", ONLY(F32), "dss", quick_divide_f32, QUICK_DIVIDE), .allows = FTZ},
     {ON_F32("rcp", "ds", reciprocal_f32), .allows = FTZ, .needs = ROUNDING},
-    {ON_F32("rcp.approx", "ds", reciprocal_f32), .allows = FTZ},
+    {APPROX("rcp.approx", ONLY(F32), "ds", reciprocal_f32, RECIPROCAL), .allows = FTZ},
     {ON_F32("sqrt", "ds", root_f32), .allows = FTZ, .needs = ROUNDING},
-    {ON_F32("sqrt.approx", "ds", root_f32), .allows = FTZ},
-    {ON_F32("rsqrt.approx", "ds", inverse_root_f32), .allows = FTZ},
-    {ON_F32("ex2.approx", "ds", exp2_f32), .allows = FTZ},
-    {ON_F32("lg2.approx", "ds", log2_f32), .allows = FTZ},
-    {ON_F32("sin.approx", "ds", sine_f32), .allows = FTZ},
-    {ON_F32("cos.approx", "ds", cosine_f32), .allows = FTZ},
-    {ON_F32("tanh.approx", "ds", tanh_f32), .sm = 75},
+    {APPROX("sqrt.approx", ONLY(F32), "ds", root_f32, ROOT), .allows = FTZ},
+    {APPROX("rsqrt.approx", ONLY(F32), "ds", inverse_root_f32, INVERSE_ROOT), .allows = FTZ},
+    {APPROX("ex2.approx", ONLY(F32), "ds", exp2_f32, EXP2), .allows = FTZ},
+    {APPROX("lg2.approx", ONLY(F32), "ds", log2_f32, LOG2), .allows = FTZ},
+    {APPROX("sin.approx", ONLY(F32), "ds", sine_f32, SINE), .allows = FTZ},
+    {APPROX("cos.approx", ONLY(F32), "ds", cosine_f32, COSINE), .allows = FTZ},
+    {APPROX("tanh.approx", ONLY(F32), "ds", tanh_f32, TANH), .sm = 75},
     {ON_F32("neg", "ds", negate_f32), .allows = FTZ},
     {ON_F32("abs", "ds", absolute_f32), .allows = FTZ},
     {ON_F32("min", "dss", minimum_f32), .allows = FTZ | KEEP_NAN},
@@ -224,10 +236,10 @@ const opcode float_opcodes[] = {
     {ON_F64("mad", "dsss", fma_f64), .needs = ROUNDING},
     {ON_F64("div", "dss", divide_f64), .needs = ROUNDING},
     {ON_F64("rcp", "ds", reciprocal_f64), .allows = FTZ, .needs = ROUNDING},
-    {ON_F64("rcp.approx", "ds", rough_reciprocal_f64), .needs = FTZ},
+    {APPROX("rcp.approx", ONLY(F64), "ds", rough_reciprocal_f64, RECIPROCAL), .needs = FTZ},
     {ON_F64("sqrt", "ds", root_f64), .needs = ROUNDING},
-    {ON_F64("rsqrt.approx", "ds", inverse_root_f64)},
-    {ON_F64("rsqrt.approx", "ds", rough_inverse_root_f64), .needs = FTZ},
+    {APPROX("rsqrt.approx", ONLY(F64), "ds", inverse_root_f64, INVERSE_ROOT)},
+    {APPROX("rsqrt.approx", ONLY(F64), "ds", rough_inverse_root_f64, INVERSE_ROOT), .needs = FTZ},
     {ON_F64("neg", "ds", negate_f64)},
     {ON_F64("abs", "ds", absolute_f64)},
     {ON_F64("min", "dss", minimum_f64)},
@@ -241,8 +253,8 @@ const opcode float_opcodes[] = {
     {ON_F16("abs", "ds", absolute_f64), .allows = FTZ},
     {ON_F16("min", "dss", minimum_f64), .allows = FTZ | KEEP_NAN, .sm = 80},
     {ON_F16("max", "dss", maximum_f64), .allows = FTZ | KEEP_NAN, .sm = 80},
-    {ON_F16("ex2.approx", "ds", exp2_f64), .sm = 75},
-    {ON_F16("tanh.approx", "ds", tanh_f64), .sm = 75},
+    {APPROX("ex2.approx", F16_TYPES, "ds", exp2_f64, EXP2), .sm = 75},
+    {APPROX("tanh.approx", F16_TYPES, "ds", tanh_f64, TANH), .sm = 75},
 
     {ON_BF16("add", "dss", add_f64), .allows = RN, .sm = 90},
     {ON_BF16("sub", "dss", subtract_f64), .allows = RN, .sm = 90},
@@ -252,7 +264,7 @@ const opcode float_opcodes[] = {
     {ON_BF16("abs", "ds", absolute_f64), .sm = 80},
     {ON_BF16("min", "dss", minimum_f64), .allows = KEEP_NAN, .sm = 80},
     {ON_BF16("max", "dss", maximum_f64), .allows = KEEP_NAN, .sm = 80},
-    {ON_BF16("ex2.approx", "ds", exp2_f64), .needs = FTZ, .sm = 90},
-    {ON_BF16("tanh.approx", "ds", tanh_f64), .sm = 90},
+    {APPROX("ex2.approx", BF16_TYPES, "ds", exp2_f64, EXP2), .needs = FTZ, .sm = 90},
+    {APPROX("tanh.approx", BF16_TYPES, "ds", tanh_f64, TANH), .sm = 90},
     {0},
 };

@@ -92,7 +92,8 @@ static uint32_t run_active_lanes(warp *w)
         if (lanes)
             in->run(w, in, lanes);
     }
-    w->cluster->job->instructions += (uint64_t)steps * __builtin_popcount(active);
+    w->cluster->job->counts.instructions += (uint64_t)steps * __builtin_popcount(active);
+    w->cluster->job->counts.warp_instructions += steps;
     return steps;
 }
 

@@ -13,7 +13,7 @@ typedef struct region {
     uint64_t address, bytes;
     bool readable, writable, starts_unwritten;
     uint8_t *written; /* a flag for each byte, or NULL when all may be read */
-    uint64_t read_bytes, written_bytes, wide_bytes;
+    uint64_t read_bytes, written_bytes, wide_bytes, sector_bytes;
 } region;
 
 typedef struct launch_shape {
@@ -27,6 +27,10 @@ typedef struct block_order {
     int64_t first_block, block_count;
 } block_order;
 
+typedef struct launch_counts {
+    uint64_t instructions, warp_instructions, bank_conflicts;
+} launch_counts;
+
 typedef struct launch {
     const kernel *kernel;
     launch_shape shape;
@@ -35,7 +39,9 @@ typedef struct launch {
     region *regions;
     size_t region_count;
     uint64_t instruction_limit;
-    uint64_t instructions; /* added to */
+    int error_sign;       /* 1 or -1 for the worst that .approx instructions may do */
+    bool counts_requests; /* sectors and bank conflicts */
+    launch_counts counts; /* added to */
 } launch;
 
 typedef struct buffer {

@@ -87,6 +87,14 @@ struct warp {
     copy_queue queue;
 };
 
+/* What the instruction now running has asked of memory, where that is counted. */
+typedef struct request {
+    uint64_t sectors[LANES], highest_sector;
+    unsigned sector_count;
+    lane_mask shared_lanes;
+    uint32_t shared_words[LANES]; /* each lane's first, with its block's rank above RANK_SHIFT */
+} request;
+
 struct cluster {
     launch *job;
     const kernel *kernel;
@@ -100,6 +108,7 @@ struct cluster {
     uint32_t phase; /* cluster barriers completed */
     vector_clock arriving, arrived;
     uint64_t steps;
+    request request;
     jmp_buf escape;
     CUresult failure;
     char *message;
@@ -170,6 +179,7 @@ typedef struct access {
     access_kind kind;
     uint32_t bytes;
     uint32_t alignment;
+    bool extends_request; /* more lanes of the access before it */
 } access;
 
 /* A shared::cluster address holds its block's rank, plus 1, above these bits. */
@@ -183,6 +193,18 @@ static inline uint64_t window_of(state_space space)
 
 /* Checks and counts an access, and gives each lane's place in host memory. */
 void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES]);
+
+/* requests.c */
+void count_sector(request *asked, region *r, uint64_t address);
+void note_shared_word(request *asked, unsigned lane, uint32_t rank, uint32_t offset);
+unsigned count_bank_conflicts(const request *asked, uint32_t bytes);
+
+/* approximate.c. An .approx instruction's `variant` says what it approximates. */
+// clang-format off
+enum { QUICK_DIVIDE, FULL_DIVIDE, RECIPROCAL, ROOT, INVERSE_ROOT, EXP2, LOG2, SINE, COSINE, TANH };
+// clang-format on
+/* Runs `accurate`, and then moves each result as far as PTX lets it err. */
+void run_worst_case(warp *w, const instruction *in, lane_mask lanes, step_function *accurate);
 
 /* races.c */
 size_t shadow_cell_bytes(void);

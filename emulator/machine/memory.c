@@ -5,7 +5,7 @@ static access access_of(const instruction *in, const operand *address, access_ki
 {
     uint32_t bytes = type_bits(in->type) / 8 * in->vector;
 
-    return (access){in, address, in->space, kind, bytes, bytes};
+    return (access){in, address, in->space, kind, bytes, bytes, false};
 }
 
 /* Each width has its own loop, so that the copy is one host instruction. */

@@ -30,10 +30,10 @@ static void parse_version(parser *p)
     if (p->next.kind != NUMBER || end != digits + p->next.length - 2 || end[0] != '.' ||
         end[1] < '0' || end[1] > '9')
         reject_unexpected(p, "a version such as 8.0");
-    if (major > NEWEST_PTX_VERSION || major * 10 + (end[1] - '0') > NEWEST_PTX_VERSION) {
+    if (major > NEWEST_PTX_VERSION || major * 10 + (end[1] - '0') > p->newest_version) {
         p->failure = CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
-        reject(p, "this driver reads PTX up to version %d.%d", NEWEST_PTX_VERSION / 10,
-               NEWEST_PTX_VERSION % 10);
+        reject(p, "this driver reads PTX up to version %u.%u", p->newest_version / 10,
+               p->newest_version % 10);
     }
     p->version = major * 10 + (end[1] - '0');
     take(p);
@@ -326,13 +326,14 @@ static CUresult try_to_parse(parser *p, const char *text, size_t length)
     return CUDA_SUCCESS;
 }
 
-CUresult parse_program(program *parsed, const char *text, size_t length, unsigned device_sm,
+CUresult parse_program(program *parsed, const char *text, size_t length, ptx_reader reader,
                        char *message)
 {
     parser p = {.program = parsed,
                 .line = 1,
                 .statement_line = 1,
-                .device_sm = device_sm,
+                .device_sm = reader.sm,
+                .newest_version = reader.newest_version,
                 .failure = CUDA_ERROR_INVALID_PTX,
                 .message = message};
 

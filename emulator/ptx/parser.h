@@ -63,7 +63,7 @@ typedef struct parser {
     uint32_t line;
     token next;
     uint32_t statement_line;
-    unsigned device_sm, target_sm, version;
+    unsigned device_sm, newest_version, target_sm, version;
 
     void *symbols; /* a tsearch() tree */
     const scope *scope;

@@ -173,8 +173,13 @@ typedef struct program {
     struct chunk *chunks;
 } program;
 
+/* What a device and its driver accept. */
+typedef struct ptx_reader {
+    unsigned sm, newest_version;
+} ptx_reader;
+
 /* Decodes PTX for a device. On failure, `message` (of MESSAGE_BYTES) names the line and cause. */
-CUresult parse_program(program *parsed, const char *text, size_t length, unsigned device_sm,
+CUresult parse_program(program *parsed, const char *text, size_t length, ptx_reader reader,
                        char *message);
 void free_program(program *parsed);
 

@@ -3,7 +3,7 @@
 #ifndef LIBCORE_MODULE_CACHE_H
 #define LIBCORE_MODULE_CACHE_H
 
-#include "device/driver.h"
+#include "driver/driver.h"
 #include "registry/registry.h"
 
 #include <pthread.h>

@@ -22,13 +22,14 @@ static void add_operands(emulation *watch, const call *plan, bool inputs)
 }
 
 void emulation_prepare(emulation *watch, const call *plan, uint64_t scratch,
-                       const ptxrt_emulator_options *options)
+                       const ptxrt_emulator_options *options, bool counts_requests)
 {
     watch->record = (emulator_call){
         .regions = watch->regions,
         .reversed = options->flags & PTXRT_EMULATE_REVERSED,
         .first_block = options->first_block,
         .block_count = options->block_count,
+        .counts_requests = counts_requests,
     };
     /* Inputs go first, so that the loads of a call in place count for them. */
     add_operands(watch, plan, true);
@@ -48,11 +49,16 @@ void emulation_count(const emulation *watch, ptxrt_emulator_counts *counts)
 {
     counts->launches = (uint32_t)watch->record.launches;
     counts->instructions = watch->record.instructions;
+    counts->warp_instructions = watch->record.warp_instructions;
+    counts->bank_conflicts = watch->record.bank_conflicts;
     for (size_t i = 0; i < watch->record.region_count; i++) {
         const emulator_region *region = &watch->regions[i];
         uint32_t owner = watch->owners[i];
         *(owner == SCRATCH_OWNER ? &counts->scratch : &counts->operands[owner]) =
             (ptxrt_traffic){region->read_bytes, region->written_bytes, region->wide_bytes};
+        if (owner != SCRATCH_OWNER)
+            counts->operand_sector_bytes[owner] = region->sector_bytes;
+        counts->sector_bytes += region->sector_bytes;
         counts->total.read_bytes += region->read_bytes;
         counts->total.written_bytes += region->written_bytes;
         counts->total.wide_bytes += region->wide_bytes;

@@ -16,7 +16,7 @@ typedef struct emulation {
 } emulation;
 
 void emulation_prepare(emulation *watch, const call *plan, uint64_t scratch,
-                       const ptxrt_emulator_options *options);
+                       const ptxrt_emulator_options *options, bool counts_requests);
 void emulation_count(const emulation *watch, ptxrt_emulator_counts *counts);
 
 #endif

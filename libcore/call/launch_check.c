@@ -2,14 +2,11 @@
 #include "call.h"
 
 #include "device/device.h"
+#include "sized.h"
 
 #include <inttypes.h>
 
 enum { MOST_GRID_X = INT32_MAX, MOST_GRID_YZ = 65535, MOST_BLOCK_Z = 64 };
-
-/* A launch's size in ABI 1.0, which stays the least that a plugin may give. */
-enum { FIRST_LAUNCH_BYTES = offsetof(ptxrt_launch, reserved) + sizeof(uint32_t) };
-static_assert(sizeof(ptxrt_launch) == FIRST_LAUNCH_BYTES, "copy only launch->size bytes of it");
 
 #define flaw(...) fail(PTXRT_BAD_PLUGIN, __VA_ARGS__)
 #define DIMENSIONS "%u x %u x %u"
@@ -133,12 +130,12 @@ static ptxrt_status copy_launch(call *plan, const ptxrt_launch *launch)
 
     if (plan->launch_count == PTXRT_MAX_LAUNCHES)
         return flaw("%d others before it, which is the limit", PTXRT_MAX_LAUNCHES);
-    if (!launch || launch->size < FIRST_LAUNCH_BYTES)
+    if (!launch || launch->size < END_OF(ptxrt_launch, reserved))
         return flaw("a size that is not sizeof(ptxrt_launch)");
-    TRY(check_contents(launch, &device->target));
 
     planned_launch *copy = &plan->launches[plan->launch_count];
-    copy->launch = *launch;
+    sized_copy(&copy->launch, sizeof copy->launch, launch, launch->size);
+    TRY(check_contents(&copy->launch, &device->target));
     copy->launch.size = sizeof *launch;
     copy->launch.key = copy->key;
     copy->launch.arguments = copy->arguments;

@@ -3,27 +3,30 @@
 
 #include "device/device.h"
 #include "emulation.h"
+#include "sized.h"
 
 #include <inttypes.h>
 
 typedef struct job {
     request asked;
-    const ptxrt_run_options *options;
-    const ptxrt_emulator_options *emulation;
+    ptxrt_run_options options;
+    ptxrt_emulator_options emulation;
     ptxrt_emulator_counts *counts;
     visit stay;
     CUfunction functions[PTXRT_MAX_LAUNCHES];
     call plan;
 } job;
 
-static const ptxrt_run_options default_options = {.size = sizeof default_options};
-static const ptxrt_emulator_options default_emulation = {.size = sizeof default_emulation};
+static const options_kind run_options_kind =
+    OPTIONS_KIND(ptxrt_run_options, scratch_bytes, PTXRT_RUN_NEVER_COMPILE);
+static const options_kind emulator_options_kind =
+    OPTIONS_KIND(ptxrt_emulator_options, block_count, PTXRT_EMULATE_REVERSED);
 
 /* Messages and disk entries need labels, which a warm call does not pay for. */
 COLD static ptxrt_status load_functions(job *work)
 {
     call *plan = &work->plan;
-    bool may_compile = !(work->options->flags & PTXRT_RUN_NEVER_COMPILE);
+    bool may_compile = !(work->options.flags & PTXRT_RUN_NEVER_COMPILE);
 
     work->asked.wants_details = true;
     TRY(call_plan(plan, &work->asked));
@@ -90,7 +93,7 @@ static ptxrt_status launch_all(job *work, uint64_t scratch)
             memcpy(at, &address, sizeof address);
         }
         ptxrt_status status =
-            launch_one(work->stay.device->api, planned, work->functions[i], work->options->stream);
+            launch_one(work->stay.device->api, planned, work->functions[i], work->options.stream);
         if (status != PTXRT_OK)
             return fail_within(status, "launch %u of %u (entry '%s' of %s): ", i + 1,
                                plan->launch_count, planned->launch.entry,
@@ -104,7 +107,7 @@ COLD static ptxrt_status launch_emulated(job *work, uint64_t scratch)
     const driver *api = work->stay.device->api;
     emulation watch;
 
-    emulation_prepare(&watch, &work->plan, scratch, work->emulation);
+    emulation_prepare(&watch, &work->plan, scratch, &work->emulation, work->counts != NULL);
     TRY(driver_check(api, api->emulator->begin_call(&watch.record), "begin_call"));
     ptxrt_status status = launch_all(work, scratch);
     api->emulator->end_call();
@@ -140,7 +143,7 @@ __attribute__((noinline)) static ptxrt_status check_own_scratch(const call *plan
 
 static ptxrt_status launch_with_scratch(job *work)
 {
-    const ptxrt_run_options *options = work->options;
+    const ptxrt_run_options *options = &work->options;
     uint64_t bytes = work->plan.scratch_bytes;
     CUdeviceptr scratch = bytes ? (uintptr_t)options->scratch : 0;
     bool pooled = bytes && !scratch;
@@ -181,8 +184,8 @@ static void begin_job(job *work, const char *kernel, const ptxrt_arg *args, size
 {
     work->asked =
         (request){.kernel = kernel, .args = args, .arg_count = arg_count, .will_run = true};
-    work->options = &default_options;
-    work->emulation = &default_emulation;
+    work->options = (ptxrt_run_options){0};
+    work->emulation = (ptxrt_emulator_options){0};
     work->counts = NULL;
 }
 
@@ -192,10 +195,7 @@ ptxrt_status ptxrt_run(ptxrt_device *device, const char *kernel, const ptxrt_arg
     job work;
 
     begin_job(&work, kernel, args, arg_count);
-    if (options) {
-        TRY(check_options(options, sizeof *options, PTXRT_RUN_NEVER_COMPILE, "ptxrt_run_options"));
-        work.options = options;
-    }
+    TRY(options_read(&run_options_kind, options, &work.options));
     return perform(&work, device);
 }
 
@@ -213,24 +213,22 @@ ptxrt_status ptxrt_emulate(ptxrt_device *device, const char *kernel, const ptxrt
                            size_t arg_count, const ptxrt_emulator_options *options,
                            ptxrt_emulator_counts *counts)
 {
+    ptxrt_emulator_counts counted = {0};
     job work;
 
     if (device && device->info.kind != PTXRT_DEVICE_EMULATOR)
         return fail(PTXRT_UNSUPPORTED, "ptxrt_emulate needs an emulator, not %s", device->name);
     begin_job(&work, kernel, args, arg_count);
-    if (options) {
-        TRY(check_options(options, sizeof *options, PTXRT_EMULATE_REVERSED,
-                          "ptxrt_emulator_options"));
-        if (options->block_count < 0)
-            return fail(PTXRT_INVALID, "ptxrt_emulator_options.block_count is negative");
-        work.emulation = options;
-    }
-    if (counts) {
-        if (counts->size < sizeof *counts)
-            return fail(PTXRT_INVALID, "ptxrt_emulator_counts.size is %u; set it to sizeof(%s)",
-                        counts->size, "ptxrt_emulator_counts");
-        *counts = (ptxrt_emulator_counts){.size = counts->size};
-        work.counts = counts;
-    }
-    return perform(&work, device);
+    TRY(options_read(&emulator_options_kind, options, &work.emulation));
+    if (work.emulation.block_count < 0)
+        return fail(PTXRT_INVALID, "ptxrt_emulator_options.block_count is negative");
+    if (!counts)
+        return perform(&work, device);
+
+    TRY(sized_check(counts, END_OF(ptxrt_emulator_counts, operands), "ptxrt_emulator_counts"));
+    counted.size = counts->size;
+    work.counts = &counted;
+    ptxrt_status status = perform(&work, device);
+    sized_copy(counts, counted.size, &counted, sizeof counted);
+    return status;
 }

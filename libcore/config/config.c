@@ -1,7 +1,7 @@
 /* The keys, and what each one does. */
 #include "config.h"
 
-#include "device/target.h"
+#include "driver/device_name.h"
 #include "files.h"
 #include "ini_lines.h"
 #include "values.h"

@@ -154,6 +154,8 @@ static ptxrt_status destroy_handles(visit *stay, context_life *life)
         return PTXRT_OK;
     TRY(make_current(stay, life->context));
     module_cache_unload(&life->modules, api);
+    if (life->cluster_probe)
+        api->cuModuleUnload(life->cluster_probe);
     if (life->pool)
         api->cuMemPoolDestroy(life->pool);
     return PTXRT_OK;

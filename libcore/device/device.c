@@ -1,7 +1,7 @@
 /* Opening a device by name, and what is known of it. */
 #include "device.h"
 
-#include "target.h"
+#include "driver/target.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -34,8 +34,8 @@ static ptxrt_status read_target(ptxrt_device *device)
     TRY(ask(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     TRY(ask(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
     TRY(ask(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, &clusters));
-    TRY(target_choose(10 * major + minor, device->api->version, device->runtime->settings.max_sm,
-                      &device->target));
+    TRY(target_choose(10 * major + minor, (int)device->info.driver_version,
+                      device->runtime->settings.max_sm, &device->target));
     if (!clusters)
         device->target.features &= ~PTXRT_FEATURE_CLUSTERS;
     return PTXRT_OK;
@@ -62,7 +62,6 @@ static ptxrt_status read_facts(ptxrt_device *device)
         device->target.features & PTXRT_FEATURE_CLUSTERS ? PORTABLE_CLUSTER_BLOCKS : 1;
     device->has_pools = pools;
     device->info.memory_bytes = memory_bytes;
-    device->info.driver_version = (uint32_t)device->api->version;
     return PTXRT_OK;
 }
 
@@ -79,68 +78,89 @@ static ptxrt_status count_gpus(ptxrt_runtime *runtime, int *count)
     return DRIVER_CALL(&runtime->cuda, cuDeviceGetCount, count);
 }
 
+static void explain_count(int count)
+{
+    const char *visible = secure_getenv("CUDA_VISIBLE_DEVICES");
+
+    error_set("the NVIDIA driver sees %d GPU%s", count, count == 1 ? "" : "s");
+    if (visible)
+        error_append("; CUDA_VISIBLE_DEVICES is set to '%.200s'", visible);
+    else if (!count)
+        error_append("; check that nvidia-smi lists one, and that a container was given it");
+}
+
 ptxrt_status ptxrt_device_count(ptxrt_runtime *runtime, int *count)
 {
     if (!runtime || !count)
         return fail_null("runtime and count");
-    return count_gpus(runtime, count);
+    TRY(count_gpus(runtime, count));
+    if (!*count)
+        explain_count(0);
+    return PTXRT_OK;
 }
 
 static ptxrt_status find_gpu(ptxrt_device *device, int ordinal)
 {
     int count;
 
-    snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);
-    device->info.kind = PTXRT_DEVICE_CUDA;
     device->info.memory = (DLDevice){kDLCUDA, ordinal};
     TRY(count_gpus(device->runtime, &count));
-    if (ordinal >= count)
-        return fail(PTXRT_NOT_FOUND, "the NVIDIA driver sees %d GPU%s%s", count,
-                    count == 1 ? "" : "s",
-                    secure_getenv("CUDA_VISIBLE_DEVICES") ? "; CUDA_VISIBLE_DEVICES is set" : "");
+    if (ordinal >= count) {
+        explain_count(count);
+        return PTXRT_NOT_FOUND;
+    }
     device->api = &device->runtime->cuda;
+    device->info.driver_version = (uint32_t)device->api->version;
     return DRIVER_CALL(device->api, cuDeviceGet, &device->handle, ordinal);
 }
 
-static ptxrt_status find_emulator(ptxrt_device *device, uint32_t sm)
+static ptxrt_status find_emulator(ptxrt_device *device, const emulator_pose *pose)
 {
     ptxrt_runtime *runtime = device->runtime;
 
-    snprintf(device->name, sizeof device->name, "emulator:sm_%u", sm);
-    device->info.kind = PTXRT_DEVICE_EMULATOR;
     device->info.memory = (DLDevice){kDLCPU, 0};
     pthread_mutex_lock(&runtime->lock);
     ptxrt_status status = driver_load_emulator(&runtime->emulator, runtime->private_directory);
     pthread_mutex_unlock(&runtime->lock);
     TRY(status);
     device->api = &runtime->emulator;
-    return driver_check(device->api, device->api->emulator->pose(sm, &device->handle), "pose");
+    device->info.driver_version =
+        (uint32_t)(pose->driver_version ? pose->driver_version : device->api->version);
+    return driver_check(device->api, device->api->emulator->pose(pose, &device->handle), "pose");
 }
 
 static ptxrt_status find_target(ptxrt_device *device, uint32_t sm)
 {
-    snprintf(device->name, sizeof device->name, "target:sm_%u", sm);
     snprintf(device->model, sizeof device->model, "a nominal sm_%u GPU", sm);
-    device->info.kind = PTXRT_DEVICE_TARGET;
     device->info.memory = (DLDevice){kDLCUDA, 0};
     return target_nominal(sm, &device->target, &device->limits);
 }
 
-static ptxrt_status set_up(ptxrt_device *device, const device_name *name)
+static ptxrt_status find(ptxrt_device *device, const device_name *name)
 {
+    device_name_print(name, device->name);
+    device->info.kind = name->kind;
     if (name->kind == PTXRT_DEVICE_TARGET)
-        return find_target(device, name->number);
+        return find_target(device, name->pose.sm);
+    return name->kind == PTXRT_DEVICE_CUDA ? find_gpu(device, (int)name->ordinal)
+                                           : find_emulator(device, &name->pose);
+}
 
-    ptxrt_status status = name->kind == PTXRT_DEVICE_CUDA ? find_gpu(device, (int)name->number)
-                                                          : find_emulator(device, name->number);
+static ptxrt_status set_up(ptxrt_device *device, device_name *name)
+{
+    ptxrt_status status = find(device, name);
+
     if (status == PTXRT_NO_DRIVER && name->automatic) {
         log_line(&device->runtime->log, PTXRT_LOG_NOTICE,
                  "no NVIDIA driver is installed, so 'auto' takes the emulator, which is slow");
-        status = find_emulator(device, EMULATOR_DEFAULT_SM);
+        name->kind = PTXRT_DEVICE_EMULATOR;
+        status = find(device, name);
     }
-    TRY(status);
+    if (status != PTXRT_OK || name->kind == PTXRT_DEVICE_TARGET)
+        return status;
     TRY(read_facts(device));
-    return context_open(device);
+    TRY(context_open(device));
+    return device_measure_clusters(device);
 }
 
 static void destroy(ptxrt_device *device)

@@ -2,6 +2,7 @@
 #define LIBCORE_DEVICE_H
 
 #include "cache/module_cache.h"
+#include "driver/device_name.h"
 #include "runtime.h"
 
 #include <stdatomic.h>
@@ -12,6 +13,7 @@ typedef struct context_life {
     unsigned long long id;
     CUmemoryPool pool; /* NULL where the device has no pools */
     module_cache modules;
+    CUmodule cluster_probe; /* or NULL; kept, since unloading can spoil another thread's capture */
     struct context_life *earlier; /* kept until closing, since other threads may still read it */
 } context_life;
 
@@ -26,7 +28,7 @@ struct ptxrt_device {
     ptxrt_device_info info;
     ptxrt_target target;
     ptxrt_limits limits;
-    char name[32], model[256];
+    char name[DEVICE_NAME_BYTES], model[256];
 
     ptxrt_device *prev, *next; /* in the runtime's list */
 };
@@ -61,6 +63,9 @@ void context_close(ptxrt_device *device);
 
 /* The context's current life, if it has not been reset; else NULL. */
 context_life *context_if_alive(ptxrt_device *device);
+
+/* Lowers the limit on clusters to what the driver can launch. */
+ptxrt_status device_measure_clusters(ptxrt_device *device);
 
 ptxrt_status scratch_pool_create(const ptxrt_device *device, CUmemoryPool *pool);
 ptxrt_status scratch_take(visit *stay, uint64_t bytes, CUstream stream, CUdeviceptr *address);

@@ -143,6 +143,8 @@ typedef struct CUmemPoolProps {
     X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
     X(cuFuncGetAttribute, (int *value, int attribute, CUfunction function))                        \
     X(cuFuncSetAttribute, (CUfunction function, int attribute, int value))                         \
+    X(cuOccupancyMaxPotentialClusterSize,                                                          \
+      (int *blocks, CUfunction function, const CUlaunchConfig *config))                            \
     X(cuLaunchKernelEx,                                                                            \
       (const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra))        \
     X(cuMemAlloc_v2, (CUdeviceptr * address, size_t bytes))                                        \

@@ -6,7 +6,17 @@
 
 #include <stdbool.h>
 
-#define EMULATOR_API_VERSION 1
+#define EMULATOR_API_VERSION 2
+#define EMULATOR_DRIVER_VERSION 13000
+
+/* What a device poses as. Zero in any field but the first is the default. */
+typedef struct emulator_pose {
+    uint32_t sm;
+    uint32_t multiprocessors;
+    uint32_t cluster_blocks; /* the most */
+    int error_sign;          /* 1 or -1: .approx instructions err as far up or down as they may */
+    int driver_version;      /* 12000 for CUDA 12.0, whose PTX is then the newest that it reads */
+} emulator_pose;
 
 /* Memory that a call may touch: one operand's extent, or the scratch. Regions may overlap; a load
  * counts for the first that holds it and is readable, a store for the first that is writable. */
@@ -18,7 +28,7 @@ typedef struct emulator_region {
     bool writable;
     bool
         starts_unwritten; /* poisoned before the call; reading what it has not written is a fault */
-    uint64_t read_bytes, written_bytes, wide_bytes; /* added to by each launch */
+    uint64_t read_bytes, written_bytes, wide_bytes, sector_bytes; /* added to by each launch */
 } emulator_region;
 
 typedef struct emulator_call {
@@ -26,13 +36,15 @@ typedef struct emulator_call {
     size_t region_count;
     bool reversed;
     int64_t first_block, block_count; /* as in ptxrt_emulator_options */
-    uint64_t instructions, launches;  /* added to by each launch */
+    bool counts_requests;             /* sectors and bank conflicts, which take time to count */
+    /* Added to by each launch. */
+    uint64_t instructions, warp_instructions, bank_conflicts, launches;
 } emulator_call;
 
 typedef struct emulator_api {
     uint32_t version;
-    /* The device that poses as this SM: the same one each time. */
-    CUresult (*pose)(uint32_t sm, CUdevice *device);
+    /* The device that poses so: the same one each time. */
+    CUresult (*pose)(const emulator_pose *as, CUdevice *device);
     /* Until end_call, this thread's launches may touch only the call's regions, which may be plain
      * host memory. Outside a call they may touch the context's allocations. A captured launch keeps
      * its own copy of the regions. */

@@ -2,6 +2,7 @@
 #include "registry.h"
 
 #include "files.h"
+#include "sized.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,7 +15,7 @@
 #define REBUILD "rebuild it against this ptxrt's plugin.h"
 
 /* Later minor versions may lengthen the descriptor; these bytes every plugin has. */
-enum { FIRST_DESCRIPTOR_BYTES = offsetof(ptxrt_plugin, launch_config) + sizeof(void *) };
+enum { FIRST_DESCRIPTOR_BYTES = END_OF(ptxrt_plugin, launch_config) };
 
 static ptxrt_status check_not_open_to_all(const char *path, const char *what)
 {
@@ -118,8 +119,7 @@ static ptxrt_status load(plugin *file, arena *memory)
 
     const ptxrt_plugin *descriptor = dlsym(file->handle, "ptxrt_plugin_descriptor");
     TRY(check_descriptor(descriptor));
-    memcpy(&file->functions, descriptor,
-           descriptor->size < sizeof *descriptor ? descriptor->size : sizeof *descriptor);
+    sized_copy(&file->functions, sizeof file->functions, descriptor, descriptor->size);
 
     ptxrt_status status = schema_copy(file, memory, descriptor->describe());
     if (status == PTXRT_BAD_PLUGIN)

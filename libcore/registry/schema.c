@@ -2,13 +2,12 @@
  * plugin's. */
 #include "registry.h"
 
+#include "sized.h"
+
 enum { LONGEST_NAME = 63, MOST_KERNELS = 4096, MOST_CHOICES = 1024, LARGEST_ELEMENT = 4096 };
 enum { FIRST_BLANKET_BIT = 31 };
 
 #define flaw(...) fail(PTXRT_BAD_PLUGIN, __VA_ARGS__)
-
-/* A struct's size in ABI 1.0, which stays the least that a plugin may give. */
-#define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 
 typedef struct array_kind {
     const char *name;
@@ -37,8 +36,7 @@ static ptxrt_status copy_array(arena *memory, const array_kind *kind, const void
     if (!to)
         return fail_no_memory();
     for (size_t i = 0; i < count; i++)
-        memcpy(to + i * kind->host_size, (const char *)from + i * size,
-               size < kind->host_size ? size : kind->host_size);
+        sized_copy(to + i * kind->host_size, kind->host_size, (const char *)from + i * size, size);
     *copy = to;
     return PTXRT_OK;
 }

@@ -4,6 +4,7 @@
 
 #include <ptxrt/emulator.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static const struct {
     int driver;
@@ -54,6 +55,22 @@ static const struct {
     {0, 13000, "auto", PTXRT_OK, "cuda:0"},
     {0, 13000, "CUDA:1", PTXRT_OK, "cuda:1"},
     {0, 13000, "emulator", PTXRT_OK, "emulator:sm_90"},
+    {0, 13000, "emulator:sms=132", PTXRT_OK, "emulator:sm_90,sms=132"},
+    {0, 13000, "emulator:SM_100,driver=12.8,approx=LOW,cluster=4,sms=1024", PTXRT_OK,
+     "emulator:sm_100,sms=1024,cluster=4,approx=low,driver=12.8"},
+    {0, 13000, "emulator:sms=0", PTXRT_INVALID, "'sms' takes a number from 1 to 1024, not '0'"},
+    {0, 13000, "emulator:sms=4294967297", PTXRT_INVALID, "from 1 to 1024"},
+    {0, 13000, "emulator:sms", PTXRT_INVALID, "from 1 to 1024, not ''"},
+    {0, 13000, "emulator:sms=1,sms=2", PTXRT_INVALID, "'sms' is given twice"},
+    {0, 13000, "emulator:cluster=16", PTXRT_INVALID, "from 1 to 8, not '16'"},
+    {0, 13000, "emulator:sm_80,cluster=2", PTXRT_INVALID, "sm_80 has no clusters"},
+    {0, 13000, "emulator:approx=up", PTXRT_INVALID, "takes high or low, not 'up'"},
+    {0, 13000, "emulator:driver=11.8", PTXRT_INVALID, "from 12.0 to 13.0, not '11.8'"},
+    {0, 13000, "emulator:driver=12", PTXRT_INVALID, "from 12.0 to 13.0"},
+    {0, 13000, "emulator:aprox=low", PTXRT_INVALID, "not an option...did you mean 'approx'"},
+    {0, 13000, "emulator:sm_90,", PTXRT_INVALID, "'' is not an option"},
+    {0, 13000, "emulator:sms=4,sm_90", PTXRT_INVALID, "such as sm_90 first"},
+    {0, 13000, "target:sm_90,sms=4", PTXRT_INVALID, "not a target"},
     {0, 13000, "cuda:2", PTXRT_NOT_FOUND, "cannot open cuda:2: ...sees 2 GPUs"},
     {0, 13000, "cuda:-1", PTXRT_INVALID, "'cuda:-1' is not a device"},
     {0, 13000, "", PTXRT_INVALID, "not a device"},
@@ -81,6 +98,80 @@ START_TEST(falls_back_to_the_emulator_only_when_asked_and_with_no_driver)
         ck_assert_str_eq(ptxrt_device_describe(test_device)->name, openings[_i].outcome);
     ck_assert_int_eq(strstr(logged(), "takes the emulator") != NULL,
                      test_device && openings[_i].init != CUDA_SUCCESS);
+}
+END_TEST
+
+START_TEST(says_why_there_is_no_gpu)
+{
+    int count = -1;
+
+    load_shim()->init_result = CUDA_ERROR_NO_DEVICE;
+    EXPECT_OK(open_toy(NULL, &test_runtime));
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    EXPECT_OK(ptxrt_device_count(test_runtime, &count));
+    ck_assert_int_eq(count, 0);
+    EXPECT_TEXT(ptxrt_last_error(), "sees 0 GPUs...nvidia-smi");
+    setenv("CUDA_VISIBLE_DEVICES", "7", 1);
+    EXPECT_OK(ptxrt_device_count(test_runtime, &count));
+    EXPECT_TEXT(ptxrt_last_error(), "CUDA_VISIBLE_DEVICES is set to '7'");
+}
+END_TEST
+
+START_TEST(the_emulator_at_full_size_is_the_nominal_target)
+{
+    ptxrt_device *posed;
+    char name[64];
+
+    for (size_t i = 0; ptxrt_target_at(i); i++) {
+        snprintf(name, sizeof name, "target:sm_%u", ptxrt_target_at(i));
+        start_toy(NULL, name);
+        const ptxrt_device_info *nominal = ptxrt_device_describe(test_device);
+        snprintf(name, sizeof name, "emulator:sm_%u,sms=%u", ptxrt_target_at(i),
+                 nominal->limits->multiprocessors);
+        EXPECT_OK(ptxrt_device_open(test_runtime, name, &posed));
+        const ptxrt_device_info *info = ptxrt_device_describe(posed);
+        ck_assert_mem_eq(info->target, nominal->target, sizeof *info->target);
+        ck_assert_mem_eq(info->limits, nominal->limits, sizeof *info->limits);
+    }
+}
+END_TEST
+
+START_TEST(the_emulator_poses_as_an_older_driver)
+{
+    start_toy(NULL, "emulator:sm_100,driver=12.0");
+    const ptxrt_device_info *info = ptxrt_device_describe(test_device);
+    ck_assert_uint_eq(info->driver_version, 12000);
+    ck_assert(info->target->sm == 90 && info->target->driver_ptx_version == 80);
+    EXPECT_OK(TOY_RUN(test_device, "reverse"));
+}
+END_TEST
+
+START_TEST(plans_within_the_clusters_that_the_driver_allows)
+{
+    uint32_t most = _i % 2 ? 4 : 1;
+
+    load_shim()->cluster_blocks = most;
+    start_toy(NULL, _i < 2 ? "cuda:0" : most == 4 ? "emulator:cluster=4" : "emulator:cluster=1");
+    const ptxrt_device_info *info = ptxrt_device_describe(test_device);
+    ck_assert_uint_eq(info->limits->blocks_per_cluster, most);
+    ck_assert_int_eq((info->target->features & PTXRT_FEATURE_CLUSTERS) != 0, most > 1);
+    EXPECT_OK(TOY_RUN(test_device, "reverse", .extra = ptxrt_int("cluster", most)));
+    EXPECT_FAILURE(TOY_RUN(test_device, "reverse", .extra = ptxrt_int("cluster", 8)),
+                   PTXRT_BAD_PLUGIN, "where the device allows 1 to");
+}
+END_TEST
+
+static CUresult refuse_to_compile(shim_function function, const char *name)
+{
+    (void)name;
+    return function == SHIM_cuModuleLoadData ? CUDA_ERROR_JIT_COMPILATION_DISABLED : CUDA_SUCCESS;
+}
+
+START_TEST(a_gpu_with_no_compiler_opens_with_portable_clusters)
+{
+    load_shim()->meddle = refuse_to_compile;
+    start_toy(NULL, "cuda:0");
+    ck_assert_uint_eq(ptxrt_device_describe(test_device)->limits->blocks_per_cluster, 8);
 }
 END_TEST
 
@@ -165,6 +256,7 @@ START_TEST(compiling_ahead_launches_nothing)
     shim_controls *shim = load_shim();
 
     start_toy("[cache]\nenabled = no\n", "cuda:0");
+    shim->successes[SHIM_cuModuleLoadData] = 0;
     EXPECT_OK(ptxrt_compile(test_device, "reverse", &arg, 1));
     ck_assert_int_eq(shim->successes[SHIM_cuLaunchKernelEx], 0);
     EXPECT_OK(TOY_RUN(test_device, "reverse", .options.flags = PTXRT_RUN_NEVER_COMPILE));
@@ -175,7 +267,7 @@ END_TEST
 START_TEST(the_emulator_counts_each_operand_and_runs_chosen_blocks)
 {
     enum { BYTES = 4 * TOY_COUNT };
-    float data[TOY_COUNT] = {1};
+    _Alignas(32) float data[TOY_COUNT] = {1};
     int64_t shape[] = {TOY_COUNT};
     DLTensor x = {data, {kDLCPU, 0}, 1, ptxrt_dtype_to_dlpack(PTXRT_F32), shape, NULL, 0};
     ptxrt_arg args[] = {ptxrt_tensor("x", &x), ptxrt_tensor("y", &x), ptxrt_int("variant", 2)};
@@ -188,6 +280,9 @@ START_TEST(the_emulator_counts_each_operand_and_runs_chosen_blocks)
     ck_assert(counts.operands[0].read_bytes == BYTES && counts.operands[0].written_bytes == 0);
     ck_assert(counts.operands[1].read_bytes == 0 && counts.operands[1].written_bytes == BYTES);
     ck_assert(counts.scratch.read_bytes == BYTES && counts.total.written_bytes == 2 * BYTES);
+    ck_assert(counts.operand_sector_bytes[0] == BYTES && counts.operand_sector_bytes[1] == BYTES);
+    ck_assert(counts.sector_bytes == 4 * BYTES && counts.bank_conflicts == 0);
+    ck_assert(counts.warp_instructions * 32 > counts.instructions);
 
     EXPECT_OK(ptxrt_emulate(test_device, "reverse", args, 3, &last_block, &counts));
     ck_assert(data[31] == 2 && data[32] == 0 && counts.operands[1].written_bytes == 4 * 8);
@@ -204,6 +299,11 @@ int main(void)
     tcase_add_loop_test(tests, dependent_launch_needs_a_driver_that_can_capture_it, 0, 2);
     tcase_add_loop_test(tests, falls_back_to_the_emulator_only_when_asked_and_with_no_driver, 0,
                         COUNT_OF(openings));
+    tcase_add_test(tests, says_why_there_is_no_gpu);
+    tcase_add_test(tests, the_emulator_at_full_size_is_the_nominal_target);
+    tcase_add_test(tests, the_emulator_poses_as_an_older_driver);
+    tcase_add_loop_test(tests, plans_within_the_clusters_that_the_driver_allows, 0, 4);
+    tcase_add_test(tests, a_gpu_with_no_compiler_opens_with_portable_clusters);
     tcase_add_test(tests, a_bare_target_plans_but_cannot_run);
     tcase_add_test(tests, a_gpu_takes_managed_and_pinned_memory_but_not_the_host_s);
     tcase_add_test(tests, with_no_pools_it_asks_for_the_caller_s_scratch);

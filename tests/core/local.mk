@@ -72,7 +72,7 @@ tests_core_threads_test_LDADD = $(core_test_libs)
 FUZZ_CONFIG_SECONDS = 600
 fuzz_config_sources = tests/core/fuzz_config.c libcore/arena.c libcore/error.c libcore/files.c \
 	libcore/config/config.c libcore/config/ini_lines.c libcore/config/values.c \
-	libcore/device/target.c
+	libcore/driver/device_name.c
 fuzz-config:
 	$(MKDIR_P) tests/core/corpus
 	cp $(srcdir)/tests/core/samples/*.conf $(srcdir)/etc/ptxrt.conf tests/core/corpus

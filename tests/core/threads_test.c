@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 enum { THREADS = 16, CALLS = 100000, VARIANTS = 24, WARMING_CALLS = 500 };
+enum { CLUSTER_PROBES = 1 }; /* only the first GPU has clusters */
 
 /* The sanitizers' allocators answer this, and leave mallinfo2() at zero. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
@@ -104,7 +105,8 @@ START_TEST(each_variant_is_compiled_once_and_memory_stays_flat)
         pthread_join(threads[i], NULL);
 
     ck_assert_int_eq(shim->successes[SHIM_cuLinkComplete], VARIANTS * COUNT_OF(devices));
-    ck_assert_int_eq(shim->successes[SHIM_cuModuleLoadData], VARIANTS * COUNT_OF(devices));
+    ck_assert_int_eq(shim->successes[SHIM_cuModuleLoadData],
+                     VARIANTS * COUNT_OF(devices) + CLUSTER_PROBES);
     ck_assert_uint_gt(warm, 0);
     ck_assert_uint_lt(done, warm + CALLS); /* less than a byte for each call */
 }

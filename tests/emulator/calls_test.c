@@ -23,11 +23,53 @@ START_TEST(traffic_and_instructions_are_counted)
     emulator->end_call();
     ck_assert_uint_eq(call.launches, 2);
     ck_assert_uint_eq(call.instructions, 6 * (40 * (FRAME_INSTRUCTIONS + 6) - 10 * 2));
+    ck_assert_uint_eq(call.warp_instructions, 6 * 2 * (FRAME_INSTRUCTIONS + 6));
     ck_assert_uint_eq(regions[0].read_bytes, 6 * sizeof data);
     ck_assert_uint_eq(regions[0].wide_bytes, 6 * sizeof data);
     ck_assert_uint_eq(regions[0].written_bytes, 0);
     ck_assert_uint_eq(regions[1].written_bytes, 6 * 10 * 2);
     ck_assert_uint_eq(regions[1].read_bytes + regions[1].wide_bytes, 0);
+}
+
+#define GLOBAL_STRIDE(bytes) "mad.wide.u32 %x, %t, " #bytes ", %x;"
+#define SHARED_STRIDE(bytes)                                                                       \
+    ".shared .align 16 .b8 wide[8192]; mov.u32 %r1, wide; mad.lo.u32 %r1, %t, " #bytes ", %r1;"
+
+static const struct {
+    const char *code;
+    unsigned x_sectors, y_sectors, bank_conflicts;
+} requests[] = {
+    {GLOBAL_STRIDE(4) "ld.global.u32 %r0, [%x];", 4, 0, 0},
+    {GLOBAL_STRIDE(4) "ld.u32 %r0, [%x+4];", 5, 0, 0},
+    {GLOBAL_STRIDE(64) "ld.global.u16 %h0, [%x]; ld.global.u16 %h0, [%x+2];", 64, 0, 0},
+    {GLOBAL_STRIDE(16) "setp.lt.u32 %p1, %t, 3; @%p1 ld.global.v2.u64 {%d0, %d1}, [%x];", 2, 0, 0},
+    {"and.b32 %t, %t, 3; xor.b32 %t, %t, 2;" GLOBAL_STRIDE(32) "ld.global.u32 %r0, [%x];", 4, 0, 0},
+    {"ld.global.u32 %r0, [%x]; st.global.u32 [%y], 0; red.global.add.u32 [%y], 1;", 1, 2, 0},
+    {"setp.lt.u32 %p1, %t, 3; @%p1 mov.u64 %x, %y; ld.global.u32 %r0, [%x];", 1, 1, 0},
+    {GLOBAL_STRIDE(4) "cp.async.ca.shared.global [%st], [%x], 4; cp.async.wait_all;", 4, 0, 0},
+    {SHARED_STRIDE(2) "st.shared.u16 [%r1], 0;", 0, 0, 0},
+    {SHARED_STRIDE(4) "st.shared.u32 [%r1], 0; bar.sync 0; ld.shared.u32 %r0, [wide];", 0, 0, 0},
+    {SHARED_STRIDE(8) "st.shared.u32 [%r1], 0; ld.shared.u32 %r0, [%r1];", 0, 0, 2},
+    {SHARED_STRIDE(128) "st.shared.u32 [%r1], 0;", 0, 0, 31},
+    {SHARED_STRIDE(132) "st.shared.u32 [%r1], 0;", 0, 0, 0},
+    {SHARED_STRIDE(8) "st.shared.u64 [%r1], 0;", 0, 0, 0},
+    {SHARED_STRIDE(16) "st.shared.u64 [%r1], 0;", 0, 0, 2},
+    {SHARED_STRIDE(16) "st.shared.v4.u32 [%r1], {0, 0, 0, 0};", 0, 0, 0},
+    {SHARED_STRIDE(64) "st.shared.v4.u32 [%r1], {0, 0, 0, 0};", 0, 0, 4 * 3},
+};
+
+START_TEST(sectors_and_bank_conflicts_are_counted)
+{
+    static _Alignas(32) char x[2048], y[32];
+    emulator_region regions[] = {input_region("x", x, sizeof x), output_region("y", y, sizeof y)};
+    emulator_call call = {regions, .region_count = 2, .counts_requests = true};
+
+    ASSERT_OK(emulator->begin_call(&call));
+    ASSERT_OK(launch_on(load_kernel(requests[_i].code), (geometry){.threads = 32}, x, y));
+    emulator->end_call();
+    ck_assert_uint_eq(regions[0].sector_bytes, 32 * requests[_i].x_sectors);
+    ck_assert_uint_eq(regions[1].sector_bytes, 32 * requests[_i].y_sectors);
+    ck_assert_uint_eq(call.bank_conflicts, requests[_i].bank_conflicts);
 }
 
 static const struct {
@@ -115,6 +157,7 @@ int main(void)
     TCase *all = add_emulated_case(suite, "calls");
 
     tcase_add_test(all, traffic_and_instructions_are_counted);
+    tcase_add_loop_test(all, sectors_and_bank_conflicts_are_counted, 0, COUNT_OF(requests));
     tcase_add_loop_test(all, the_chosen_blocks_run_in_the_chosen_order, 0, COUNT_OF(orders));
     tcase_add_test(all, scratch_may_be_read_only_where_this_call_wrote);
     tcase_add_test(all, a_call_replaces_the_contexts_allocations);

@@ -20,6 +20,8 @@ static void run_entry(const kernel *k, uint8_t *memory)
                   .parameters = (uint8_t *)parameters,
                   .regions = &all,
                   .region_count = 1,
+                  .error_sign = 1,
+                  .counts_requests = true,
                   .instruction_limit = MOST_STEPS};
     workspace space = {0};
     char message[MESSAGE_BYTES] = "";
@@ -41,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char message[MESSAGE_BYTES] = "";
     int entries = 0;
 
-    if (parse_program(&parsed, (const char *)data, size, 100, message)) {
+    if (parse_program(&parsed, (const char *)data, size, (ptx_reader){100, NEWEST_PTX_VERSION},
+                      message)) {
         if (!strstr(message, "PTX line"))
             abort();
         return 0;

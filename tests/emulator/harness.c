@@ -38,17 +38,22 @@ void assert_fault_says(const char *words)
                   emulator->last_fault());
 }
 
-CUdevice use_sm(unsigned sm)
+CUdevice use_pose(emulator_pose pose)
 {
     CUdevice device;
     CUcontext context;
 
     load_emulator();
     ASSERT_OK(driver.cuInit(0));
-    ASSERT_OK(emulator->pose(sm, &device));
+    ASSERT_OK(emulator->pose(&pose, &device));
     ASSERT_OK(driver.cuDevicePrimaryCtxRetain(&context, device));
     ASSERT_OK(driver.cuCtxSetCurrent(context));
     return device;
+}
+
+CUdevice use_sm(unsigned sm)
+{
+    return use_pose((emulator_pose){.sm = sm});
 }
 
 void use_sm_90(void)

@@ -33,7 +33,8 @@ void load_emulator(void);
 void unload_emulator(void);
 void assert_fault_says(const char *words);
 
-/* Loads the emulator, and makes the context of that SM current. */
+/* Loads the emulator, and makes the context of that device current. */
+CUdevice use_pose(emulator_pose pose);
 CUdevice use_sm(unsigned sm);
 void use_sm_90(void);
 /* A case whose tests each start with use_sm_90(). */

@@ -8,6 +8,7 @@ tests_emulator_libharness_la_CPPFLAGS = $(emulator_test_cppflags)
 EXTRA_DIST += tests/emulator/nvcc_kernels.cu tests/emulator/nvcc_kernels.ptx
 
 emulator_tests = \
+	tests/emulator/approximate_test \
 	tests/emulator/calls_test \
 	tests/emulator/capture_test \
 	tests/emulator/driver_test \
@@ -21,6 +22,10 @@ emulator_tests = \
 	tests/emulator/threads_test
 check_PROGRAMS += $(emulator_tests)
 TESTS += $(emulator_tests)
+
+tests_emulator_approximate_test_SOURCES = tests/emulator/approximate_test.c
+tests_emulator_approximate_test_CPPFLAGS = $(emulator_test_cppflags)
+tests_emulator_approximate_test_LDADD = $(emulator_test_libs)
 
 tests_emulator_calls_test_SOURCES = tests/emulator/calls_test.c
 tests_emulator_calls_test_CPPFLAGS = $(emulator_test_cppflags)

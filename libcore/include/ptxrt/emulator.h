@@ -35,6 +35,11 @@ typedef struct ptxrt_emulator_counts {
     ptxrt_traffic total;
     ptxrt_traffic scratch;
     ptxrt_traffic operands[PTXRT_MAX_OPERANDS]; /* in the order of the provider's schema */
+    /* 32 for each sector that a warp's global request touches. The scratch has the rest. */
+    uint64_t sector_bytes;
+    uint64_t bank_conflicts; /* passes through shared memory beyond the least for each request */
+    uint64_t operand_sector_bytes[PTXRT_MAX_OPERANDS];
+    uint64_t warp_instructions; /* one for each issue, however few of its lanes were active */
 } ptxrt_emulator_counts;
 
 /* As ptxrt_run() on an emulator device, but done on return. `options` and `counts` may be NULL, and

@@ -131,15 +131,17 @@ typedef struct ptxrt_device_info {
     uint32_t driver_version; /* 12080 for CUDA 12.8 */
 } ptxrt_device_info;
 
-/* Loads the driver and counts its GPUs; PTXRT_NO_DRIVER if none is installed. Any thread. */
+/* Loads the driver and counts its GPUs; PTXRT_NO_DRIVER if none is installed. With a count of 0,
+ * ptxrt_last_error() says why. Any thread. */
 ptxrt_status ptxrt_device_count(ptxrt_runtime *runtime, int *count);
 
 /* The SM of known target number `index`, rising, or 0 past the end. Any thread. */
 uint32_t ptxrt_target_at(size_t index);
 
 /* `name` is "cuda:N", "emulator", "emulator:sm_XX", "target:sm_XX", or "auto", which is cuda:0, or
- * the emulator on a host with no driver. NULL is the configured default, else "cuda:0". The caller
- * owns *device. Any thread. */
+ * the emulator on a host with no driver. NULL is the configured default, else "cuda:0". The
+ * emulator takes options, as in "emulator:sm_90,sms=132,cluster=4,approx=high,driver=12.0". The
+ * caller owns *device. Any thread. */
 ptxrt_status ptxrt_device_open(ptxrt_runtime *runtime, const char *name, ptxrt_device **device);
 
 /* Unloads the device's kernels, so its work must be done and its captured graphs never run again.

@@ -40,7 +40,9 @@ __attribute__((no_sanitize("undefined"))) static CUresult answer(shim_function f
     if (function == SHIM_cuInit && shim.init_result != CUDA_SUCCESS)
         return shim.init_result;
     if (function == SHIM_cuDeviceGet)
-        return emulator->pose(shim.sms[(int)b], (CUdevice *)a);
+        return emulator->pose(
+            &(emulator_pose){.sm = shim.sms[(int)b], .cluster_blocks = shim.cluster_blocks},
+            (CUdevice *)a);
     if (function == SHIM_cuDriverGetVersion)
         *(int *)a = shim.driver_version;
     else if (function == SHIM_cuDeviceGetCount)

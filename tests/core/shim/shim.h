@@ -18,6 +18,7 @@ typedef struct shim_controls {
     CUresult init_result;
     int gpu_count;
     uint32_t sms[2];
+    uint32_t cluster_blocks; /* 0 for the portable size */
     bool lacks_pools;
     /* Runs before each call. Any result but success is returned in place of making the call. */
     CUresult (*meddle)(shim_function function, const char *name);

@@ -2,7 +2,7 @@
 #ifndef LIBCORE_DRIVER_H
 #define LIBCORE_DRIVER_H
 
-#include "driver/emulator_api.h"
+#include "emulator_api.h"
 #include "error.h"
 
 #include <stdatomic.h>

@@ -1,8 +1,5 @@
 #include "target.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 typedef struct known_target {
     uint32_t sm, ptx_version;
     uint32_t multiprocessors, threads_per_multiprocessor;
@@ -85,7 +82,7 @@ ptxrt_status target_nominal(uint32_t sm, ptxrt_target *target, ptxrt_limits *lim
         const known_target *known = &targets[i];
         if (known->sm != sm)
             continue;
-        *target = describe(known, sm, known->ptx_version);
+        *target = describe(known, sm, driver_steps[COUNT_OF(driver_steps) - 1].ptx_version);
         *limits = (ptxrt_limits){
             .size = sizeof *limits,
             .multiprocessors = known->multiprocessors,
@@ -104,53 +101,4 @@ ptxrt_status target_nominal(uint32_t sm, ptxrt_target *target, ptxrt_limits *lim
     for (size_t i = 0; i < COUNT_OF(targets); i++)
         error_append("%s sm_%u", i ? "," : "", targets[i].sm);
     return PTXRT_NOT_FOUND;
-}
-
-static bool parse_number(const char *text, size_t most_digits, uint32_t *number)
-{
-    size_t digits = strspn(text, "0123456789");
-
-    *number = (uint32_t)strtoul(text, NULL, 10);
-    return digits && digits <= most_digits && !text[digits];
-}
-
-/* The rest of the text after a prefix in any letter case, or NULL. */
-static const char *after(const char *text, const char *prefix)
-{
-    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
-ptxrt_status target_parse_sm(const char *text, uint32_t *sm)
-{
-    const char *digits = after(text, "sm_");
-
-    if (!digits || !parse_number(digits, 3, sm))
-        return fail(PTXRT_INVALID, "'%.80s' is not a target; write one such as sm_90", text);
-    if (*sm < LEAST_SM)
-        return fail(PTXRT_INVALID, "sm_%u is too old; ptxrt needs sm_%d or later", *sm, LEAST_SM);
-    return PTXRT_OK;
-}
-
-ptxrt_status device_name_parse(const char *text, device_name *name)
-{
-    const char *ordinal = after(text, "cuda:"), *posed = after(text, "emulator:");
-    const char *nominal = after(text, "target:");
-
-    *name = (device_name){PTXRT_DEVICE_CUDA, 0, strcasecmp(text, "auto") == 0};
-    if (name->automatic || strcasecmp(text, "cuda") == 0)
-        return PTXRT_OK;
-    if (ordinal && parse_number(ordinal, 6, &name->number))
-        return PTXRT_OK;
-    if (strcasecmp(text, "emulator") == 0) {
-        *name = (device_name){PTXRT_DEVICE_EMULATOR, EMULATOR_DEFAULT_SM, false};
-        return PTXRT_OK;
-    }
-    if (posed || nominal) {
-        name->kind = posed ? PTXRT_DEVICE_EMULATOR : PTXRT_DEVICE_TARGET;
-        return target_parse_sm(posed ? posed : nominal, &name->number);
-    }
-    return fail(PTXRT_INVALID,
-                "'%.80s' is not a device; write auto, cuda:N, emulator, emulator:sm_XX or "
-                "target:sm_XX",
-                text);
 }
