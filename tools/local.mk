@@ -15,7 +15,8 @@ tools_libinput_la_SOURCES = \
 	tools/failure.c tools/failure.h \
 	tools/tensors/element.c tools/tensors/element.h \
 	tools/tensors/npy.h tools/tensors/npy_data.c tools/tensors/npy_header.c \
-	tools/tensors/tensor.c tools/tensors/tensor.h
+	tools/tensors/tensor.c tools/tensors/tensor.h \
+	tools/tensors/view.c tools/tensors/view.h
 tools_libinput_la_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags)
 tools_libinput_la_LIBADD = -lm
 

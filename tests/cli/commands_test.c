@@ -73,6 +73,67 @@ static const script arguments[] = {
      1, "sample~ABI"},
 };
 
+#define SAME_AS_PLAIN(kernel, views, plain)                                                        \
+    {                                                                                              \
+        "ptxrt run " kernel " " views " >a && ptxrt run " kernel " " plain " >b && cmp a b", 0, "" \
+    }
+#define BAD_VIEW(text, status, cause)                                                              \
+    {                                                                                              \
+        "ptxrt run softmax x=" text " y=out.npy", status, cause                                    \
+    }
+
+static const script views[] = {
+    SAME_AS_PLAIN("bias_add bias=f32:8", "x=f32:4x8/11,1+1", "x=f32:4x8"),
+    SAME_AS_PLAIN("bias_add bias=f32:8", "x=f32:4x8/-1,-400", "x=f32:4x8"),
+    SAME_AS_PLAIN("bias_add bias=f32:8", "x=f32:4x8+3 y=f32:4x8/1,4+1", "x=f32:4x8"),
+    SAME_AS_PLAIN("bias_add bias=f32:8", "x=f32:4x8 y=f32:4x8/-16,2", "x=f32:4x8"),
+    SAME_AS_PLAIN("bias_add bias=f32:8", "y=@x x=f32:4x8/-9,1+2", "x=f32:4x8"),
+    SAME_AS_PLAIN("bias_add bias=f32:8", "x=f32:4x8/1,4 --dtype bf16", "x=f32:4x8 --dtype bf16"),
+    /* Elements that share an address have the last one's value. */
+    {"ptxrt run reduce_max x=f32:3/0", 0, "\n-0.9099283\n"},
+    {"ptxrt run reduce_sum x=f32:3x0/5,-1+7=2 axis=1; ptxrt run reduce_sum x=f32:2x3/0,1+1=2", 0,
+     "[0, 0, 0]~\n12\n"},
+    {"ptxrt run copy x=f32:+1=2", 0, "\n2\n"},
+    {"ptxrt explain softmax x=bf16:2048x50257/50304,1+1 y=@x", 0,
+     "x = bf16:2048x50257/50304,1+1~y = bf16:2048x50257/50304,1+1"},
+    {"ptxrt emit softmax x=f32:9x256 >a; ptxrt emit softmax x=f32:9x256+1 >b; "
+     "ptxrt emit softmax x=f32:9x256/256,1+64 >c; ! cmp a b && cmp a c",
+     0, ""},
+    {"ptxrt bench softmax x=f32:8x256/512,2 --json", 0,
+     "{'name':'x'~'read_bytes':8192,'written_bytes':0,'wide_share':0.0"},
+    {"pose_as_gpu; ptxrt bench bias_add x=f32:9x9/-1,9+1 bias=f32:9 y=@x --device cuda:0", 0,
+     "GB/s"},
+    {"echo 'softmax x=f32:8x250..256/256..262,1+0..3' | ptxrt cache warm - && "
+     "ptxrt explain softmax x=f32:8x256/262,1+3",
+     0, "196 calls~in the user's directory"},
+    {"ptxrt run copy x=f32:2 y=@z && test -f @z", 0, "saved as @z"},
+    {"ptxrt run softmax x=f32:2 y=@mask", 2, "y=@mask: mask is not an input of this call"},
+    {"ptxrt run reduce_sum x=f32:2x2 y=@x", 1, "the output 'y'"},
+    {"ptxrt run softmax x=f32:4x8 y=f32:4x8/0,1", 1, "'y'~overlap"},
+    BAD_VIEW("f32:4x8/8", 2, "x=f32:4x8/8: it has 2 dimensions, and strides for only 1"),
+    BAD_VIEW("f32:4x8/8,1,1", 2, "more strides than dimensions"),
+    BAD_VIEW("f32:4x8/8x1", 2, "strides are integers joined by commas"),
+    BAD_VIEW("f32:4x8/8,+1", 2, "strides are integers"),
+    BAD_VIEW("f32:4x8/", 2, "strides are integers"),
+    BAD_VIEW("f32:4x8+-1", 2, "an offset is 0 or more"),
+    BAD_VIEW("f32:4x8+1/8,1", 2, "after any strides"),
+    BAD_VIEW("f32:4x8+0..3", 2, "only in the calls file"),
+    BAD_VIEW("float32:4x8/8,1", 2, "unknown dtype"),
+    BAD_VIEW("f32:4x8/9223372036854775807,1", 1, "x: ~too large~2^60 bytes"),
+    BAD_VIEW("f32:4x8/-9223372036854775808,1", 1, "2^60 bytes"),
+    BAD_VIEW("f32:4x8+9223372036854775807", 1, "2^60 bytes"),
+    BAD_VIEW("f32:4x8/100000000000000,1", 1, "too large~GB of memory"),
+};
+
+static const script bools[] = {
+    {"ptxrt run copy x=bool:2=true; ptxrt run copy x=BOOL:1=0", 0, "bool:2\n[true, true]~[false]"},
+    {"ptxrt run copy x=bool:40", 0, "true~false~true"},
+    {"ptxrt run copy x=bool:1=1 --json", 0, "'dtype':'bool','shape':[1],'values':[true]"},
+    {"ptxrt run copy x=bool:2=2", 2, "true or false"},
+    {"ptxrt run copy x=i8:2=2 --dtype bool", 2, "bool cannot hold 2"},
+    {"ptxrt run softmax x=bool:2", 1, "its dtype is bool"},
+};
+
 static const script planning[] = {
     {"ptxrt emit softmax x=bf16:4096x1024 --target sm_80", 0, ".target sm_80~.entry"},
     {"ptxrt emit copy x=f32:0", 0, "no PTX"},
@@ -172,7 +233,7 @@ static const script caching[] = {
      "nothing was kept"},
     {WARMS("# nothing yet"), 0, "compiled 0 calls~holds no calls"},
     {WARMS("\\033[1mcopy x=f32:3"), 1, "calls:1: ~control character 0x1b"},
-    {"ptxrt cache warm \"$SOURCE/tests/cli/calls/sample.txt\"", 0, "compiled 46 calls"},
+    {"ptxrt cache warm \"$SOURCE/tests/cli/calls/sample.txt\"", 0, "compiled 47 calls"},
     {"ptxrt cache warm absent", 1, "absent: No such file"},
     {"ptxrt cache", 2, "list, clear and warm"},
     {"ptxrt cache list --to d", 2, "--to does not apply to cache list"},
@@ -198,6 +259,8 @@ static const script completion[] = {
 
 SCRIPT_TEST(usage)
 SCRIPT_TEST(arguments)
+SCRIPT_TEST(views)
+SCRIPT_TEST(bools)
 SCRIPT_TEST(planning)
 SCRIPT_TEST(listings)
 SCRIPT_TEST(caching)
@@ -209,6 +272,8 @@ int main(void)
 
     ADD_SCRIPTS(suite, usage);
     ADD_SCRIPTS(suite, arguments);
+    ADD_SCRIPTS(suite, views);
+    ADD_SCRIPTS(suite, bools);
     ADD_SCRIPTS(suite, planning);
     ADD_SCRIPTS(suite, listings);
     ADD_SCRIPTS(suite, caching);

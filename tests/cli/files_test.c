@@ -32,6 +32,7 @@ static const script forms[] = {
     COPIES("i64_big", "", "i64"),
     COPIES("i8", "", "i8"),
     COPIES("u16", "", "u16"),
+    COPIES("bool", "", "bool"),
     COPIES("scalar", "", "scalar"),
     COPIES("vector", "", "vector"),
     COPIES("empty", "", "empty"),
@@ -57,7 +58,6 @@ static const script bad_inputs[] = {
     REFUSES("object.npy", "pickled Python objects"),
     REFUSES("structured.npy", "structured"),
     REFUSES("complex.npy", "complex"),
-    REFUSES("bool.npy", "bool"),
     REFUSES("string.npy", "strings"),
     REFUSES("date.npy", "dates"),
     REFUSES("long_double.npy", "long doubles"),
@@ -85,6 +85,7 @@ static const script bad_inputs[] = {
     REFUSES_PIPED("f32 '(100000000, 100000000)'", "too large"),
     {"ptxrt run softmax x=f32:4=0 lengths=\"$NPY/lengths_huge.npy\" y=out.npy", 1,
      "2147483648, which i32 cannot hold"},
+    {"ptxrt run softmax x=f32:4 lengths=\"$NPY/bool.npy\" y=out.npy", 1, "its dtype is bool"},
     {"ptxrt run softmax x=\"$NPY/i64.npy\" y=out.npy", 1, "its dtype is i64~--dtype converts it"},
     {"ptxrt run copy x=\"$NPY/f32.npy\" --dtype i32 y=out.npy", 1, "-1.75, which i32 cannot hold"},
 };

@@ -2,6 +2,8 @@
 
 #include "failure.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 size_t buffer_pitch(size_t bytes)
@@ -15,32 +17,63 @@ bool buffer_copy(ptxrt_device *device, void *to, const void *from, size_t bytes)
                           succeeded(ptxrt_synchronize(device, NULL)));
 }
 
+bool operand_check_memory(const operand *item)
+{
+    return tensor_check_memory(&item->host) &&
+           check_host_memory(view_describe(&item->host, &item->layout).text, item->span.bytes);
+}
+
+/* A host copy of the operand's device memory, gaps and all. A plain tensor is its own. */
+static char *make_image(const operand *item)
+{
+    char *image = view_is_plain(&item->layout) ? item->host.data : malloc(item->span.bytes + 1);
+
+    if (!image)
+        failure_record(EXIT_FAILURE, "out of memory for its view");
+    return image;
+}
+
+static bool upload(const buffers *held, size_t index, size_t sets)
+{
+    const operand *item = &held->request->operands[index];
+    char *image = make_image(item), *memory = held->memory[index];
+    bool ok = image;
+
+    if (ok && image != item->host.data) {
+        memset(image, INPUT_GAP_FILL, item->span.bytes);
+        view_scatter(&item->host, &item->layout, image + item->span.base);
+    }
+    for (size_t set = 0; ok && set < sets; set++)
+        ok = buffer_copy(held->device, memory + set * buffer_pitch(item->span.bytes), image,
+                         item->span.bytes);
+    if (image != item->host.data)
+        free(image);
+    return ok;
+}
+
 static bool place(buffers *held, size_t index, size_t sets)
 {
     operand *item = &held->request->operands[index];
+    size_t bytes = buffer_pitch(item->span.bytes) * sets;
 
-    if (!tensor_check_memory(&item->host))
+    if (item->in_place_of)
+        return true;
+    if (!operand_check_memory(item) ||
+        !succeeded(ptxrt_alloc(held->device, bytes, &held->memory[index])))
         return false;
-    size_t bytes = tensor_bytes(&item->host), pitch = buffer_pitch(bytes);
-    if (!succeeded(ptxrt_alloc(held->device, pitch * sets, &held->memory[index])))
-        return false;
-    held->pitch[index] = pitch;
-    item->view.device = ptxrt_device_describe(held->device)->memory;
-    operand_show(item, held->memory[index]);
-    for (size_t set = 0; is_input(item) && set < sets; set++)
-        if (!buffer_copy(held->device, (char *)held->memory[index] + set * pitch, item->host.data,
-                         bytes))
-            return false;
-    tensor_free_data(&item->host);
-    return true;
+    item->shown.device = ptxrt_device_describe(held->device)->memory;
+    return !is_input(item) || upload(held, index, sets);
 }
 
 bool buffers_create(buffers *held, ptxrt_device *device, call *request, size_t sets)
 {
     *held = (buffers){.device = device, .request = request};
-    for (size_t i = 0; i < request->operand_count; i++)
+    for (size_t i = 0; i < request->operand_count; i++) {
         if (!place(held, i, sets))
             return fail_in("%s", request->operands[i].name);
+        tensor_free_data(&request->operands[i].host);
+    }
+    buffers_select(held, 0);
     return true;
 }
 
@@ -53,18 +86,33 @@ void buffers_free(buffers *held)
 
 void buffers_select(const buffers *held, size_t set)
 {
-    for (size_t i = 0; i < held->request->operand_count; i++)
-        held->request->operands[i].view.data = (char *)held->memory[i] + set * held->pitch[i];
+    for (size_t i = 0; i < held->request->operand_count; i++) {
+        operand *item = &held->request->operands[i];
+        if (!item->in_place_of)
+            operand_show(item, (char *)held->memory[i] + set * buffer_pitch(item->span.bytes));
+    }
+}
+
+static bool download(const buffers *held, operand *item)
+{
+    const operand *owner = item->in_place_of ? item->in_place_of : item;
+    char *image = tensor_allocate_data(&item->host) ? make_image(item) : NULL;
+    bool ok = image && buffer_copy(held->device, image,
+                                   held->memory[owner - held->request->operands], item->span.bytes);
+
+    if (!image || image == item->host.data)
+        return ok;
+    if (ok)
+        view_gather(&item->host, &item->layout, image + item->span.base);
+    free(image);
+    return ok;
 }
 
 bool buffers_download(const buffers *held)
 {
     for (size_t i = 0; i < held->request->operand_count; i++) {
         operand *item = &held->request->operands[i];
-        tensor *host = &item->host;
-        if (is_output(item) &&
-            !(tensor_allocate_data(host) &&
-              buffer_copy(held->device, host->data, held->memory[i], tensor_bytes(host))))
+        if (is_output(item) && !download(held, item))
             return fail_in("%s", item->name);
     }
     return true;

@@ -4,11 +4,13 @@
 
 #include "call.h"
 
+/* NaN in every float dtype, so that a kernel that uses what lies between elements shows. */
+enum { INPUT_GAP_FILL = 0xff };
+
 typedef struct buffers {
     ptxrt_device *device;
     call *request;
     void *memory[PTXRT_MAX_OPERANDS];
-    size_t pitch[PTXRT_MAX_OPERANDS]; /* bytes from one set to the next */
 } buffers;
 
 /* `bytes` as ptxrt_alloc() would align them. */
@@ -16,6 +18,9 @@ size_t buffer_pitch(size_t bytes);
 
 /* Copies, and waits until that is done. */
 bool buffer_copy(ptxrt_device *device, void *to, const void *from, size_t bytes);
+
+/* Fails if the operand, or its view, is larger than this machine's memory. */
+bool operand_check_memory(const operand *item);
 
 /* Makes `sets` copies of a loaded call's operands, and selects the first. Free them whether or not
  * this succeeds. */

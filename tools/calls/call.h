@@ -5,6 +5,7 @@
 
 #include "options.h"
 #include "tensors/npy.h"
+#include "tensors/view.h"
 
 #include <ptxrt/ptxrt.h>
 
@@ -32,7 +33,10 @@ typedef struct operand {
     FILE *stream; /* between shaping and loading */
     npy_header header;
     tensor host;
-    DLTensor view; /* what the library is shown */
+    view layout;
+    extent span;                 /* once shaped */
+    struct operand *in_place_of; /* the input whose memory this output shares, or NULL */
+    DLTensor shown;              /* to the library */
     ptxrt_arg *arg;
 } operand;
 
@@ -44,6 +48,7 @@ typedef struct range {
 
 typedef struct call {
     const ptxrt_runtime *runtime;
+    const ptxrt_kernel_spec *only_schema; /* stands in where there is no runtime */
     char *kernel;
     uint32_t dtype; /* of --dtype, or NO_DTYPE */
     ptxrt_arg args[MAX_ARGS];
@@ -53,7 +58,7 @@ typedef struct call {
     int64_t lists[MAX_ARGS][MAX_LIST_ITEMS]; /* by argument */
     range ranges[MAX_RANGES];
     size_t range_count;
-    char *line; /* which call_parse_example() split */
+    char *line; /* if the call was made from one */
 } call;
 
 static inline bool is_input(const operand *item)
@@ -66,12 +71,17 @@ static inline bool is_output(const operand *item)
     return item->flags & PTXRT_OPERAND_OUT;
 }
 
-/* Reads KERNEL NAME=VALUE... and --dtype, and opens no file. The call borrows the words. These two
- * give NULL on failure. */
+/* Reads KERNEL NAME=VALUE... and --dtype, and opens no file. The call borrows the words. These
+ * three give NULL on failure. */
 call *call_parse(const ptxrt_runtime *runtime, const options *typed);
 call *call_parse_example(const ptxrt_runtime *runtime, const ptxrt_kernel_info *kernel,
                          const char *example);
+/* NAME=VALUE... for a kernel that no runtime has loaded, so the call cannot be shaped. */
+call *call_parse_for_schema(const ptxrt_kernel_spec *kernel, const char *arguments);
 void call_destroy(call *request);
+
+/* The schema of provider number `index`, or NULL. */
+const ptxrt_kernel_spec *call_provider(const call *request, size_t index);
 
 /* Adds an operand that has no value yet. NULL on failure. */
 operand *call_add_operand(call *request, const char *name);
@@ -93,7 +103,7 @@ ptxrt_status call_shape_outputs(call *request);
 /* Gives each input its host data. */
 bool call_load(call *request);
 
-/* Passes the operand to the library as the contiguous tensor `host` describes, at `data`. */
-void operand_show(operand *item, void *data);
+/* Passes the operand to the library as its view of `memory`, which is NULL for planning. */
+void operand_show(operand *item, void *memory);
 
 #endif

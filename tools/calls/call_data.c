@@ -5,16 +5,18 @@
 #include <errno.h>
 #include <string.h>
 
-void operand_show(operand *item, void *data)
+void operand_show(operand *item, void *memory)
 {
-    item->view = (DLTensor){
-        .data = data,
-        .device = item->view.device,
+    item->shown = (DLTensor){
+        .data = memory ? (char *)memory + item->span.base : NULL,
+        .device = item->shown.device,
         .ndim = (int)item->host.rank,
         .dtype = ptxrt_dtype_to_dlpack(item->host.dtype),
         .shape = item->host.shape,
+        .strides = item->layout.has_strides ? item->layout.strides : NULL,
+        .byte_offset = (uint64_t)item->layout.offset * ptxrt_dtype_bytes(item->host.dtype),
     };
-    item->arg->value.tensor = &item->view;
+    item->arg->value.tensor = &item->shown;
 }
 
 static bool fail_in_operand(const operand *item)
@@ -53,7 +55,7 @@ static bool choose_dtype(const call *request, operand *item)
 
     if (follows_kernel && request->dtype != NO_DTYPE)
         *dtype = request->dtype;
-    else if (item->source == FROM_FILE && !dtype_is_float(*dtype) &&
+    else if (item->source == FROM_FILE && dtype_is_integer(*dtype) &&
              !(item->dtypes & PTXRT_DTYPE_BIT(*dtype)))
         *dtype = integer_dtype_of(item);
 
@@ -85,6 +87,10 @@ ptxrt_status call_shape_outputs(call *request)
         item->host.dtype = outputs[i].dtype;
         item->host.rank = outputs[i].rank;
         memcpy(item->host.shape, outputs[i].shape, outputs[i].rank * sizeof(int64_t));
+        if (item->in_place_of)
+            item->layout = item->in_place_of->layout;
+        if (!view_measure(&item->host, &item->layout, &item->span))
+            return PTXRT_INVALID;
     }
     return PTXRT_OK;
 }
@@ -93,10 +99,13 @@ bool call_shape_inputs(call *request)
 {
     for (size_t i = 0; i < request->operand_count; i++) {
         operand *item = &request->operands[i];
+        if (item->in_place_of)
+            item->arg->value.tensor = &item->in_place_of->shown;
         if (item->source == FROM_KERNEL)
             continue;
         if ((item->source == FROM_FILE && !open_file(item)) || !choose_dtype(request, item) ||
-            !tensor_check_size(&item->host))
+            !tensor_check_size(&item->host) ||
+            !view_measure(&item->host, &item->layout, &item->span))
             return fail_in_operand(item);
         operand_show(item, NULL);
     }

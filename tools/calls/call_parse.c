@@ -11,6 +11,13 @@ static bool has_room(const call *request)
     return request->arg_count < MAX_ARGS || fail_usage("a call has %d arguments at most", MAX_ARGS);
 }
 
+const ptxrt_kernel_spec *call_provider(const call *request, size_t index)
+{
+    if (request->runtime)
+        return schema_provider(request->runtime, request->kernel, index);
+    return index ? NULL : request->only_schema;
+}
+
 operand *call_find_operand(call *request, const char *name)
 {
     for (size_t i = 0; i < request->operand_count; i++)
@@ -31,7 +38,7 @@ operand *call_add_operand(call *request, const char *name)
         return NULL;
 
     operand *item = &request->operands[request->operand_count++];
-    for (size_t i = 0; (kernel = schema_provider(request->runtime, request->kernel, i)); i++) {
+    for (size_t i = 0; (kernel = call_provider(request, i)); i++) {
         int index = schema_find_operand(kernel, name);
         if (index < 0)
             continue;
@@ -52,6 +59,8 @@ static bool refuse_name(const call *request, const char *name)
     ptxrt_output outputs[PTXRT_MAX_OPERANDS];
     size_t count;
 
+    if (!request->runtime)
+        return fail_usage("unknown argument '%s'", name);
     ptxrt_infer(request->runtime, request->kernel, &unknown, 1, outputs, &count);
     return fail_usage("%s", ptxrt_last_error());
 }
@@ -63,7 +72,7 @@ static bool parse_named(call *request, const char *name, const char *value)
     size_t range_count = request->range_count;
     bool known = false;
 
-    for (size_t i = 0; (kernel = schema_provider(request->runtime, request->kernel, i)); i++) {
+    for (size_t i = 0; (kernel = call_provider(request, i)); i++) {
         int index = schema_find_attribute(kernel, name);
         if (schema_find_operand(kernel, name) >= 0) {
             operand *item = call_add_operand(request, name);
@@ -98,21 +107,68 @@ static bool parse_word(call *request, const char *word)
     return ok;
 }
 
+static bool is_operand_name(const call *request, const char *name)
+{
+    const ptxrt_kernel_spec *kernel;
+
+    for (size_t i = 0; (kernel = call_provider(request, i)); i++)
+        if (schema_find_operand(kernel, name) >= 0)
+            return true;
+    return false;
+}
+
+/* OUTPUT=@INPUT. Any other name after the sign is a file's. */
+static bool link_in_place(call *request, operand *item)
+{
+    if (is_input(item) || !item->path || *item->path != '@' ||
+        !is_operand_name(request, item->path + 1))
+        return true;
+    item->in_place_of = call_find_operand(request, item->path + 1);
+    if (!item->in_place_of || !is_input(item->in_place_of))
+        return fail_usage("%s=%s: %s is not an input of this call", item->name, item->path,
+                          item->path + 1);
+    item->path = NULL;
+    item->printed = true;
+    return true;
+}
+
 /* Takes over `kernel`. */
-static call *parse_words(const ptxrt_runtime *runtime, char *kernel, const options *typed,
-                         int first_word)
+static call *call_create(const ptxrt_runtime *runtime, char *kernel)
 {
     call *request = allocated(calloc(1, sizeof *request));
-    const ptxrt_kernel_info *first;
-    bool ok = succeeded(ptxrt_kernel_find(runtime, kernel, 0, &first));
 
     request->runtime = runtime;
     request->kernel = kernel;
+    return request;
+}
+
+/* These two destroy the call if they fail. */
+static call *parse_words(call *request, const options *typed, int first_word)
+{
+    const ptxrt_kernel_info *first;
+    bool ok = !request->runtime ||
+              succeeded(ptxrt_kernel_find(request->runtime, request->kernel, 0, &first));
+
     request->dtype = typed->dtype;
     for (int i = first_word; ok && i < typed->word_count; i++)
         ok = parse_word(request, typed->words[i]);
+    for (size_t i = 0; ok && i < request->operand_count; i++)
+        ok = link_in_place(request, &request->operands[i]);
     if (ok)
         return request;
+    call_destroy(request);
+    return NULL;
+}
+
+static call *parse_line(call *request, const char *line)
+{
+    word_list words;
+    options typed;
+
+    request->line = text_of("%s", line);
+    if (words_split(request->line, &words) && options_parse(words.count, words.at, &typed) &&
+        options_allow(&typed, OPTION_BIT(OPTION_DTYPE), "an example"))
+        return parse_words(request, &typed, 0);
     call_destroy(request);
     return NULL;
 }
@@ -123,26 +179,23 @@ call *call_parse(const ptxrt_runtime *runtime, const options *typed)
         failure_record(EXIT_USAGE, "name a kernel first; 'ptxrt kernels' lists them");
         return NULL;
     }
-    return parse_words(runtime, text_of("%s", typed->words[0]), typed, 1);
+    return parse_words(call_create(runtime, text_of("%s", typed->words[0])), typed, 1);
 }
 
 call *call_parse_example(const ptxrt_runtime *runtime, const ptxrt_kernel_info *kernel,
                          const char *example)
 {
-    char *line = text_of("%s", example);
-    call *request = NULL;
-    word_list words;
-    options typed;
+    char *name = text_of("%s/%s", kernel->plugin->name, kernel->spec->name);
 
-    if (words_split(line, &words) && options_parse(words.count, words.at, &typed) &&
-        options_allow(&typed, OPTION_BIT(OPTION_DTYPE), "an example"))
-        request = parse_words(runtime, text_of("%s/%s", kernel->plugin->name, kernel->spec->name),
-                              &typed, 0);
-    if (request)
-        request->line = line;
-    else
-        free(line);
-    return request;
+    return parse_line(call_create(runtime, name), example);
+}
+
+call *call_parse_for_schema(const ptxrt_kernel_spec *kernel, const char *arguments)
+{
+    call *request = call_create(NULL, text_of("%s", kernel->name));
+
+    request->only_schema = kernel;
+    return parse_line(request, arguments);
 }
 
 void call_destroy(call *request)

@@ -34,7 +34,7 @@ uint64_t call_step_count(const call *request)
     return count;
 }
 
-bool call_step(call *request)
+static bool turn_wheels(call *request)
 {
     for (size_t wheel = request->range_count; wheel-- > 0;) {
         const range *turning = &request->ranges[wheel];
@@ -49,4 +49,15 @@ bool call_step(call *request)
             return true;
     }
     return false;
+}
+
+/* The library reads shapes and strides where they are stepped, but takes the offset in bytes. */
+bool call_step(call *request)
+{
+    bool more = turn_wheels(request);
+
+    for (size_t i = 0; i < request->operand_count; i++)
+        if (request->operands[i].source != FROM_KERNEL)
+            operand_show(&request->operands[i], NULL);
+    return more;
 }

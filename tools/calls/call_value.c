@@ -12,6 +12,9 @@
 #include <strings.h>
 
 static const char shape_hint[] = "a shape is sizes joined by x, as in f32:4x1000";
+static const char strides_hint[] = "strides are integers joined by commas, as in f32:4x8/1,4";
+static const char offset_hint[] =
+    "an offset is 0 or more elements, after any strides, as in f32:4x8/1,4+1";
 
 static bool take_integer(const char **at, int64_t *value, const char *expected)
 {
@@ -56,44 +59,91 @@ static bool parse_real(const char *text, double *value)
     return !(errno && isinf(*value)) || fail_usage("the number is too large for f64");
 }
 
+static bool parse_truth(const char *text, bool *truth)
+{
+    *truth = !strcasecmp(text, "true") || !strcmp(text, "1");
+    return *truth || !strcasecmp(text, "false") || !strcmp(text, "0") ||
+           fail_usage("expected true or false");
+}
+
 static bool parse_constant(operand *item, const char *text)
 {
     double real;
 
     if (!is_input(item))
         return fail_usage("an output cannot be filled with a value");
+    item->source = FROM_CONSTANT;
+    if (item->host.dtype == PTXRT_BOOL) {
+        bool truth;
+        bool ok = parse_truth(text, &truth);
+        item->constant = truth;
+        return ok;
+    }
     if (!parse_real(text, &real))
         return false;
-    item->source = FROM_CONSTANT;
     item->constant = dtype_is_float(item->host.dtype) ? real : strtold(text, NULL);
     return true;
 }
 
-/* SHAPE, or SHAPE=VALUE. */
-static bool parse_made_up(call *request, operand *item, const char *at)
+static bool take_shape(call *request, const char **at, tensor *array)
 {
-    tensor *array = &item->host;
-
-    item->source = FROM_RANDOM;
-    item->printed = is_output(item);
-    while (*at && *at != '=') {
-        if ((array->rank && tolower((unsigned char)*at++) != 'x') || !isdigit((unsigned char)*at))
+    while (!strchr("/+=", **at)) {
+        if ((array->rank && tolower((unsigned char)*(*at)++) != 'x') ||
+            !isdigit((unsigned char)**at))
             return fail_usage("%s", shape_hint);
         if (array->rank == PTXRT_MAX_RANK)
             return fail_usage("a shape has %d dimensions at most", PTXRT_MAX_RANK);
-        if (!take_steps(request, &at, &array->shape[array->rank++], shape_hint))
+        if (!take_steps(request, at, &array->shape[array->rank++], shape_hint))
             return false;
     }
-    return !*at || parse_constant(item, at + 1);
+    return true;
+}
+
+static bool take_strides(call *request, const char **at, uint32_t rank, view *layout)
+{
+    uint32_t count = 0;
+
+    layout->has_strides = true;
+    do {
+        if (count == rank)
+            return fail_usage("there are more strides than dimensions, of which it has %u", rank);
+        ++*at;
+        if (**at == '+')
+            return fail_usage("%s", strides_hint);
+        if (!take_steps(request, at, &layout->strides[count++], strides_hint))
+            return false;
+    } while (**at == ',');
+    if (!strchr("+=", **at))
+        return fail_usage("%s", strides_hint);
+    return count == rank ||
+           fail_usage("it has %u dimensions, and strides for only %u", rank, count);
+}
+
+static bool take_offset(call *request, const char **at, view *layout)
+{
+    if (!isdigit((unsigned char)*++*at))
+        return fail_usage("%s", offset_hint);
+    return take_steps(request, at, &layout->offset, offset_hint) &&
+           (strchr("=", **at) || fail_usage("%s", offset_hint));
+}
+
+/* SHAPE[/STRIDES][+OFFSET][=VALUE] */
+static bool parse_made_up(call *request, operand *item, const char *at)
+{
+    item->source = FROM_RANDOM;
+    item->printed = is_output(item);
+    return take_shape(request, &at, &item->host) &&
+           (*at != '/' || take_strides(request, &at, item->host.rank, &item->layout)) &&
+           (*at != '+' || take_offset(request, &at, &item->layout)) &&
+           (!*at || parse_constant(item, at + 1));
 }
 
 /* Such as float32:4x8, which is far likelier a slip than a file's name. */
 static bool looks_made_up(const char *text, const char *colon)
 {
-    size_t shape_length = strspn(colon + 1, "0123456789xX.");
+    size_t length = strspn(colon + 1, strpbrk(colon, ",+") ? "0123456789xX./,+-" : "0123456789xX.");
 
-    return !memchr(text, '/', (size_t)(colon - text)) &&
-           (!colon[1 + shape_length] || colon[1 + shape_length] == '=');
+    return !memchr(text, '/', (size_t)(colon - text)) && strchr("=", colon[1 + length]);
 }
 
 bool parse_operand_value(call *request, operand *item, const char *text)
@@ -134,11 +184,10 @@ static bool parse_list(call *request, ptxrt_arg *arg, const char *at)
 
 static bool parse_bool(ptxrt_arg *arg, const char *text)
 {
-    bool truth = !strcasecmp(text, "true") || !strcmp(text, "1");
+    bool truth, ok = parse_truth(text, &truth);
 
     *arg = ptxrt_bool(arg->name, truth);
-    return truth || !strcasecmp(text, "false") || !strcmp(text, "0") ||
-           fail_usage("expected true or false");
+    return ok;
 }
 
 static bool parse_choice(ptxrt_arg *arg, const ptxrt_attribute_spec *spec, const char *text)

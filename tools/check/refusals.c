@@ -117,17 +117,20 @@ static bool change_attribute(const ptxrt_kernel_spec *kernel, uint32_t index, si
     return true;
 }
 
-/* Lets the outputs follow the change, and keeps indices within any shape. */
+/* Lets the outputs and the strides follow the change, and keeps indices within any shape. */
 static void loosen(call *request)
 {
     for (operand *item = request->operands; item < request->operands + request->operand_count;
-         item++)
+         item++) {
+        item->layout = (view){0};
+        item->in_place_of = NULL;
         if (!is_input(item)) {
             item->source = FROM_KERNEL;
             item->arg->value.tensor = NULL;
-        } else if (!dtype_is_float(item->host.dtype) && item->source == FROM_RANDOM) {
+        } else if (dtype_is_integer(item->host.dtype) && item->source == FROM_RANDOM) {
             item->source = FROM_CONSTANT;
         }
+    }
 }
 
 static bool is_small(const call *request)

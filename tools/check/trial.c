@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROW_PADDING = 3, INPUT_GAP_FILL = 0xff /* NaN in every float dtype */ };
+enum { ROW_PADDING = 3 };
 
 static const uint8_t output_fills[2] = {0x5a, 0xc3};
 
@@ -22,9 +22,7 @@ const char *const layout_names[LAYOUT_COUNT] = {
 typedef struct placement {
     operand *item;
     const struct placement *owner; /* itself, or the input whose memory it shares */
-    int64_t strides[PTXRT_MAX_RANK];
-    size_t lead, bytes, element_bytes;
-    bool has_gaps;
+    view typed;                    /* the operand's own, which it gets back afterwards */
     uint8_t *image;
     void *memory;
 } placement;
@@ -36,34 +34,37 @@ typedef struct trial {
     placement places[PTXRT_MAX_OPERANDS];
 } trial;
 
-static uint8_t *element_in(const placement *place, int64_t index)
+static view view_for(const tensor *host, layout shape)
 {
-    int64_t at = place->has_gaps ? tensor_offset(&place->item->host, place->strides, index) : index;
-
-    return place->image + place->lead + (size_t)at * place->element_bytes;
-}
-
-static void lay_out(placement *place, operand *item, layout shape)
-{
-    const tensor *host = &item->host;
+    view made = {.has_strides = shape == LAYOUT_PADDED || shape == LAYOUT_SPACED,
+                 .offset = shape == LAYOUT_SHIFTED};
     int64_t span = shape == LAYOUT_SPACED ? 2 : 1;
 
-    *place = (placement){item, place, .element_bytes = ptxrt_dtype_bytes(host->dtype)};
     for (uint32_t axis = host->rank; axis-- > 0;) {
-        place->strides[axis] = span;
+        made.strides[axis] = span;
         span *=
             host->shape[axis] + (shape == LAYOUT_PADDED && axis == host->rank - 1) * ROW_PADDING;
     }
-    place->has_gaps = span != tensor_count(host);
-    place->lead = shape == LAYOUT_SHIFTED ? place->element_bytes : 0;
-    place->bytes = place->lead + (size_t)span * place->element_bytes;
+    return made;
+}
+
+/* An operand that the call gives a view keeps it, since its values may depend on that. */
+static void lay_out(trial *run, size_t index, layout shape)
+{
+    operand *item = &run->request->operands[index];
+    size_t owner = item->in_place_of ? (size_t)(item->in_place_of - run->request->operands) : index;
+
+    run->places[index] = (placement){item, &run->places[owner], .typed = item->layout};
+    if (view_is_plain(&item->layout))
+        item->layout = view_for(&item->host, shape);
 }
 
 static bool may_share(const ptxrt_kernel_spec *kernel, const operand *output, const operand *input)
 {
     uint32_t index = (uint32_t)schema_find_operand(kernel, output->name);
 
-    return !is_input(output) && !is_output(input) &&
+    return !is_input(output) && !is_output(input) && !output->in_place_of &&
+           view_is_plain(&output->layout) && view_is_plain(&input->layout) &&
            schema_operand(kernel, index)->may_alias >> schema_find_operand(kernel, input->name) &
                1 &&
            strcmp(tensor_describe(&output->host).text, tensor_describe(&input->host).text) == 0;
@@ -86,15 +87,15 @@ static bool allocate(trial *run)
     size_t count = run->request->operand_count;
 
     for (placement *place = run->places; place < run->places + count; place++) {
-        if (!tensor_check_memory(&place->item->host) ||
-            !succeeded(ptxrt_alloc(run->device, buffer_pitch(place->bytes), &place->memory)))
+        operand *item = place->item;
+        if (!view_measure(&item->host, &item->layout, &item->span) || !operand_check_memory(item) ||
+            !succeeded(ptxrt_alloc(run->device, buffer_pitch(item->span.bytes), &place->memory)))
             return false;
-        place->image = allocated(malloc(place->bytes + 1));
+        place->image = allocated(malloc(item->span.bytes + 1));
     }
     for (placement *place = run->places; place < run->places + count; place++) {
-        place->item->view.device = ptxrt_device_describe(run->device)->memory;
-        operand_show(place->item, (char *)place->owner->memory + place->lead);
-        place->item->view.strides = place->strides;
+        place->item->shown.device = ptxrt_device_describe(run->device)->memory;
+        operand_show(place->item, place->owner->memory);
     }
     return true;
 }
@@ -103,22 +104,29 @@ static void release(trial *run)
 {
     for (placement *place = run->places; place < run->places + run->request->operand_count;
          place++) {
+        operand *item = place->item;
         ptxrt_free(run->device, place->memory);
         free(place->image);
-        operand_show(place->item, NULL);
+        item->layout = place->typed;
+        view_measure(&item->host, &item->layout, &item->span);
+        operand_show(item, NULL);
     }
 }
 
-static bool upload(const trial *run, const placement *place, uint8_t fill)
+/* An output in place finds its input's gaps. */
+static uint8_t gap_fill(const placement *place, int round)
 {
-    const tensor *host = &place->item->host;
-    int64_t count = is_input(place->item) ? tensor_count(host) : 0;
+    return is_output(place->owner->item) ? output_fills[round] : INPUT_GAP_FILL;
+}
 
-    memset(place->image, is_output(place->item) ? fill : INPUT_GAP_FILL, place->bytes);
-    for (int64_t i = 0; i < count; i++)
-        memcpy(element_in(place, i), (char *)host->data + i * place->element_bytes,
-               place->element_bytes);
-    return buffer_copy(run->device, place->memory, place->image, place->bytes);
+static bool upload(const trial *run, const placement *place, int round)
+{
+    const operand *item = place->item;
+
+    memset(place->image, gap_fill(place, round), item->span.bytes);
+    if (is_input(item))
+        view_scatter(&item->host, &item->layout, place->image + item->span.base);
+    return buffer_copy(run->device, place->memory, place->image, item->span.bytes);
 }
 
 static bool is_filled(const uint8_t *data, size_t bytes, uint8_t fill)
@@ -134,19 +142,19 @@ static bool give_up(const trial *run)
 
 static bool download(const trial *run, const placement *place, uint8_t fill, tensor *got)
 {
-    int64_t count = tensor_count(&place->item->host);
+    const operand *item = place->item;
+    uint8_t *base = place->image + item->span.base;
+    int64_t count = tensor_count(&item->host);
 
-    *got = place->item->host;
+    *got = item->host;
     got->data = NULL;
     if (!tensor_allocate_data(got) ||
-        !buffer_copy(run->device, place->image, place->owner->memory, place->bytes))
+        !buffer_copy(run->device, place->image, place->owner->memory, item->span.bytes))
         return give_up(run);
-    for (int64_t i = 0; i < count; i++) {
-        uint8_t *element = element_in(place, i);
-        memcpy((char *)got->data + i * place->element_bytes, element, place->element_bytes);
-        memset(element, fill, place->element_bytes);
-    }
-    return is_filled(place->image, place->bytes, fill) ||
+    view_gather(got, &item->layout, base);
+    for (int64_t i = 0; i < count; i++)
+        memset(view_element(got, &item->layout, base, i), fill, ptxrt_dtype_bytes(got->dtype));
+    return is_filled(place->image, item->span.bytes, fill) ||
            check_finding(run->check,
                          "Follow the operand's strides, or refuse one that is not contiguous as "
                          "PTXRT_UNSUPPORTED.",
@@ -187,7 +195,7 @@ static verdict judge_failure(const trial *run, ptxrt_status status)
 static verdict run_once(const trial *run, int round, results *got)
 {
     for (size_t i = 0; i < run->request->operand_count; i++)
-        if (!upload(run, &run->places[i], output_fills[round])) {
+        if (!upload(run, &run->places[i], round)) {
             give_up(run);
             return TRIAL_FAILED;
         }
@@ -197,7 +205,7 @@ static verdict run_once(const trial *run, int round, results *got)
         return judge_failure(run, status);
     for (size_t i = 0; i < run->request->operand_count; i++)
         if (is_output(run->places[i].item) &&
-            !download(run, &run->places[i], output_fills[round], &got->at[i]))
+            !download(run, &run->places[i], gap_fill(&run->places[i], round), &got->at[i]))
             return TRIAL_FAILED;
     return TRIAL_PASSED;
 }
@@ -205,7 +213,7 @@ static verdict run_once(const trial *run, int round, results *got)
 static bool compare_rounds(const trial *run, const placement *place, const tensor *first,
                            const tensor *second)
 {
-    size_t size = place->element_bytes;
+    size_t size = ptxrt_dtype_bytes(first->dtype);
     int64_t count = tensor_count(first);
 
     for (int64_t i = 0; i < count; i++) {
@@ -255,10 +263,10 @@ verdict trial_run(checker *self, const example *sample, ptxrt_device *device, la
 
     *got = (results){0};
     for (size_t i = 0; i < run.request->operand_count; i++)
-        lay_out(&run.places[i], &run.request->operands[i], shape);
+        lay_out(&run, i, shape);
     if (shape == LAYOUT_IN_PLACE && !share_memory(&run, sample->kernel->spec))
-        return TRIAL_REFUSED;
-    if (allocate(&run))
+        outcome = TRIAL_REFUSED;
+    else if (allocate(&run))
         outcome = run_twice(&run, got);
     else
         give_up(&run);

@@ -124,7 +124,7 @@ static size_t count_sets(const invocation *self, uint64_t least_bytes)
     double set_bytes = (double)least_bytes;
 
     for (size_t i = 0; i < self->request->operand_count; i++)
-        set_bytes += (double)buffer_pitch(tensor_bytes(&self->request->operands[i].host));
+        set_bytes += (double)buffer_pitch(self->request->operands[i].span.bytes);
     size_t wanted = howmany(L2_MULTIPLE * info->limits->l2_bytes, least_bytes);
     size_t affordable = (size_t)((double)info->memory_bytes / 4 / set_bytes);
     return MAX(MIN(MIN(wanted, affordable), MAX_SETS), 1);

@@ -98,7 +98,7 @@ static void print_plan(const invocation *self, const ptxrt_report *plan)
     for (size_t i = 0; i < self->request->operand_count; i++) {
         const operand *item = &self->request->operands[i];
         printf("%-14s%s = %s\n", is_output(item) ? "output" : "input", item->name,
-               tensor_describe(&item->host).text);
+               view_describe(&item->host, &item->layout).text);
     }
     printf("least bytes   %llu\n", (unsigned long long)plan->least_bytes);
     printf("scratch bytes %llu\n", (unsigned long long)plan->scratch_bytes);

@@ -25,6 +25,8 @@ static json_t *json_element(const tensor *array, int64_t index)
 
     if (dtype_is_float(array->dtype))
         return json_number((double)value);
+    if (array->dtype == PTXRT_BOOL)
+        return json_boolean(value);
     return value > INT64_MAX ? json_sprintf("%" PRIu64, (uint64_t)value)
                              : json_integer((json_int_t)value);
 }

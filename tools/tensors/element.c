@@ -46,7 +46,9 @@ bool element_fits(uint32_t dtype, long double value)
 {
     if (dtype_is_float(dtype))
         return true;
-    bool is_signed = dtype <= PTXRT_I64;
+    if (dtype == PTXRT_BOOL)
+        return value == 0 || value == 1;
+    bool is_signed = dtype_class(dtype) == PTXRT_CLASS_SIGNED;
     long double past_most = ldexpl(1, 8 * (int)ptxrt_dtype_bytes(dtype) - is_signed);
     return value >= (is_signed ? -past_most : 0) && value < past_most && value == floorl(value);
 }
@@ -122,6 +124,8 @@ long double element_get(uint32_t dtype, const void *data, int64_t index)
     case name:                                                                                     \
         return ((const type *)data)[index];
         NATIVE_DTYPES(GET)
+    case PTXRT_BOOL:
+        return ((const uint8_t *)data)[index] != 0;
     default:
         return half_to_double(&half_formats[dtype], ((const uint16_t *)data)[index]);
     }
@@ -135,6 +139,7 @@ void element_set(uint32_t dtype, void *data, int64_t index, long double value)
         ((type *)data)[index] = (type)value;                                                       \
         break;
         NATIVE_DTYPES(SET)
+        SET(PTXRT_BOOL, uint8_t)
     default:
         ((uint16_t *)data)[index] = half_nearest(&half_formats[dtype], value);
     }

@@ -7,12 +7,22 @@
 enum { NO_DTYPE = PTXRT_DTYPE_COUNT };
 
 typedef struct dtype_list {
-    char text[64];
+    char text[8 * PTXRT_DTYPE_COUNT];
 } dtype_list;
+
+static inline ptxrt_dtype_class dtype_class(uint32_t dtype)
+{
+    return ptxrt_dtype_describe(dtype)->dtype_class;
+}
 
 static inline bool dtype_is_float(uint32_t dtype)
 {
-    return dtype <= PTXRT_F64;
+    return dtype_class(dtype) == PTXRT_CLASS_FLOAT;
+}
+
+static inline bool dtype_is_integer(uint32_t dtype)
+{
+    return dtype_class(dtype) == PTXRT_CLASS_SIGNED || dtype_class(dtype) == PTXRT_CLASS_UNSIGNED;
 }
 
 /* The dtype that the first `length` bytes name in either letter case, or NO_DTYPE. */

@@ -17,10 +17,15 @@ typedef struct npy_header {
     bool swapped; /* its byte order is not this machine's */
 } npy_header;
 
-/* 'f', 'i' or 'u'. */
+/* NumPy's letter for the dtype's class. */
 static inline char npy_kind(uint32_t dtype)
 {
-    return dtype_is_float(dtype) ? 'f' : ptxrt_dtype_name(dtype)[0];
+    static const char letters[] = {[PTXRT_CLASS_FLOAT] = 'f',
+                                   [PTXRT_CLASS_SIGNED] = 'i',
+                                   [PTXRT_CLASS_UNSIGNED] = 'u',
+                                   [PTXRT_CLASS_BOOL] = 'b'};
+
+    return letters[dtype_class(dtype)];
 }
 
 /* Reads up to the data, and no further. */

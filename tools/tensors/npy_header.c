@@ -20,7 +20,6 @@ static const struct {
     const char *kinds, *what;
 } other_dtypes[] = {
     {"O", "pickled Python objects; save an array of numbers"},
-    {"b?", "bool values; convert them with astype(), or to a mask with numpy.where(m, 0, -inf)"},
     {"c", "complex numbers; save the real or the imaginary part"},
     {"SUa", "strings; convert them with astype()"},
     {"Mm", "dates or durations; convert them with astype()"},

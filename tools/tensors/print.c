@@ -1,6 +1,7 @@
 #include "print.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum { MOST_SHOWN_WHOLE = 256, EDGE_ITEMS = 3, LINE_WIDTH = 100 };
@@ -26,9 +27,12 @@ static void put_element(printer *out, int64_t index)
     long double value = element_get(dtype, out->array->data, index);
     char text[32];
 
-    int length = snprintf(text, sizeof text, "%.*Lg", dtype_is_float(dtype) ? digits[dtype] : 20,
-                          isnan(value) ? NAN : value);
-    out->width = MAX(out->width, length);
+    if (dtype == PTXRT_BOOL)
+        snprintf(text, sizeof text, "%s", value ? "true" : "false");
+    else
+        snprintf(text, sizeof text, "%.*Lg", dtype_is_float(dtype) ? digits[dtype] : 20,
+                 isnan(value) ? NAN : value);
+    out->width = MAX(out->width, (int)strlen(text));
     put(out, text, out->width);
 }
 

@@ -43,17 +43,19 @@ size_t tensor_bytes(const tensor *array)
     return (size_t)tensor_count(array) * ptxrt_dtype_bytes(array->dtype);
 }
 
-bool tensor_check_memory(const tensor *array)
+bool check_host_memory(const char *name, size_t bytes)
 {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
 
-    if (!tensor_check_size(array))
-        return false;
-    if (tensor_bytes(array) > memory)
-        return fail("%s is too large: it takes %.1f GB, and this machine has %.1f GB of memory",
-                    tensor_describe(array).text, (double)tensor_bytes(array) / 1e9,
-                    (double)memory / 1e9);
-    return true;
+    return bytes <= memory ||
+           fail("%s is too large: it takes %.1f GB, and this machine has %.1f GB of memory", name,
+                (double)bytes / 1e9, (double)memory / 1e9);
+}
+
+bool tensor_check_memory(const tensor *array)
+{
+    return tensor_check_size(array) &&
+           check_host_memory(tensor_describe(array).text, tensor_bytes(array));
 }
 
 bool tensor_allocate_data(tensor *array)
@@ -112,6 +114,8 @@ void tensor_fill_random(tensor *array, const char *seed, int64_t bound)
         state[0] ^= (unsigned char)*letter;
         nrand48(state);
     }
+    if (array->dtype == PTXRT_BOOL)
+        bound = 2;
     while (bound > 1 && !element_fits(array->dtype, bound - 1))
         bound /= 2;
     for (int64_t i = 0; i < count; i++) {

@@ -23,8 +23,10 @@ bool tensor_check_size(const tensor *array);
 int64_t tensor_count(const tensor *array);
 size_t tensor_bytes(const tensor *array);
 
-/* Fails if the tensor is larger than this machine's memory. */
+/* These two fail on more than this machine's memory. */
+bool check_host_memory(const char *name, size_t bytes);
 bool tensor_check_memory(const tensor *array);
+
 bool tensor_allocate_data(tensor *array);
 void tensor_free_data(tensor *array);
 
@@ -33,7 +35,8 @@ bool tensor_convert(tensor *array, uint32_t dtype);
 
 void tensor_fill_constant(tensor *array, long double value);
 
-/* Floats in [-2, 2), the same in each dtype but for rounding; integers in [0, bound). */
+/* Floats in [-2, 2), the same in each dtype but for rounding; integers in [0, bound);
+ * bools true or false. */
 void tensor_fill_random(tensor *array, const char *seed, int64_t bound);
 
 /* Where row-major element number `index` lies under `strides`, in elements. */
