@@ -1,10 +1,10 @@
-# kernel_test_libs runs calls through the core; isolation_test_libs has no core.
+# kernel_test_libs runs calls through the core. isolation_test_libs links it only for the parser.
 call_library = tests/kernels/harness/libcall.la
-kernel_test_libs = tests/kernels/harness/librun.la $(call_library) libcore/libptxrt.la $(test_libs)
-isolation_test_libs = $(call_library) $(test_libs)
+isolation_test_libs = $(call_library) tools/libinput.la libcore/libptxrt.la $(test_libs)
+kernel_test_libs = tests/kernels/harness/librun.la $(isolation_test_libs)
 
 check_LTLIBRARIES += $(call_library) tests/kernels/harness/librun.la
-tests_kernels_harness_libcall_la_CPPFLAGS = $(test_cppflags)
+tests_kernels_harness_libcall_la_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
 tests_kernels_harness_libcall_la_SOURCES = \
 	tests/kernels/harness/call.c \
 	tests/kernels/harness/call.h \
@@ -12,6 +12,10 @@ tests_kernels_harness_libcall_la_SOURCES = \
 	tests/kernels/harness/draw.h \
 	tests/kernels/harness/isolation.c \
 	tests/kernels/harness/isolation.h \
+	tests/kernels/harness/parser.c \
+	tests/kernels/harness/parser.h \
+	tests/kernels/harness/shorthand.c \
+	tests/kernels/harness/shorthand.h \
 	tests/kernels/harness/tensor.c \
 	tests/kernels/harness/tensor.h
 tests_kernels_harness_librun_la_CPPFLAGS = $(test_cppflags)

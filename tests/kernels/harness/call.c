@@ -1,6 +1,8 @@
 #include "call.h"
+#include "shorthand.h"
 
 #include <check.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,57 +37,69 @@ static test_operand *find_operand(test_call *call, const char *name)
     return NULL;
 }
 
-static uint32_t parse_list(char *text, int64_t *items, uint32_t room)
+static void take_operand(test_call *call, test_operand *operand, const parsed_operand *parsed)
 {
-    uint32_t count = 0;
-
-    for (; *text && count < room; text += *text != '\0')
-        items[count++] = strtoll(text, &text, 10);
-    return count;
-}
-
-static void parse_operand(test_call *call, test_operand *operand, char *view)
-{
-    char *shape = strsep(&view, "@"), *dtype = strsep(&shape, ":");
     tensor *t = &operand->data;
+    bool is_lazy = t->is_lazy;
 
     operand->is_named = true;
-    operand->view = view ? view : "";
-    if (operand->is_output) {
-        operand->in_place_of = find_operand(call, dtype);
+    operand->is_constant = parsed->is_constant;
+    operand->constant = parsed->constant;
+    operand->in_place_of = parsed->in_place_of < 0 ? NULL : &call->operands[parsed->in_place_of];
+    if (!parsed->has_shape)
         return;
-    }
-    while (t->dtype < PTXRT_DTYPE_COUNT && strcmp(ptxrt_dtype_name(t->dtype), dtype) != 0)
-        t->dtype++;
-    ck_assert_msg(shape && t->dtype < PTXRT_DTYPE_COUNT, "%s: bad tensor %s", call->line, dtype);
-    t->rank = (int)parse_list(shape, t->shape, PTXRT_MAX_RANK);
-    tensor_lay_out(t, operand->view);
+    *t = (tensor){.dtype = parsed->dtype, .rank = parsed->rank};
+    memcpy(t->shape, parsed->shape, sizeof t->shape);
+    shorthand_apply(t, "");
+    if (parsed->has_strides)
+        memcpy(t->strides, parsed->strides, sizeof t->strides);
+    t->offset = parsed->offset;
+    t->is_lazy = is_lazy;
+    tensor_measure(t);
 }
 
-static void parse_attribute(test_call *call, const char *name, char *text)
+static void parse_line(test_call *call)
 {
-    uint32_t i = 0;
+    parsed_operand parsed[PTXRT_MAX_OPERANDS];
+    const char *complaint = parse_arguments(call->spec, call->line + strlen(call->kernel), parsed,
+                                            call->attributes, call->lists);
 
-    while (i < call->spec->attribute_count &&
-           strcmp(attribute_spec(call->spec, i)->name, name) != 0)
-        i++;
-    ck_assert_msg(i < call->spec->attribute_count, "%s: no %s in the schema", call->line, name);
-    switch (attribute_spec(call->spec, i)->type) {
-    case PTXRT_ATTRIBUTE_INT:
-        call->attributes[i] = ptxrt_int(name, strtoll(text, NULL, 10));
-        break;
-    case PTXRT_ATTRIBUTE_INT_LIST:
-        call->attributes[i] =
-            ptxrt_ints(name, call->lists[i], parse_list(text, call->lists[i], MOST_LIST_ITEMS));
-        break;
-    case PTXRT_ATTRIBUTE_DOUBLE:
-        call->attributes[i] = ptxrt_float(name, strtod(text, NULL));
-        break;
-    case PTXRT_ATTRIBUTE_BOOL:
-        call->attributes[i] = ptxrt_bool(name, strcmp(text, "true") == 0);
-        break;
-    default:
-        call->attributes[i] = ptxrt_word(name, text);
+    if (complaint)
+        ck_abort_msg("ptxrt run %s: %s", call->line, complaint);
+    for (int i = 0; i < PTXRT_MAX_OPERANDS; i++)
+        if (parsed[i].is_named)
+            take_operand(call, &call->operands[i], &parsed[i]);
+}
+
+__attribute__((format(printf, 2, 3))) static void add_text(test_call *call, const char *format, ...)
+{
+    size_t used = strlen(call->line);
+    va_list arguments;
+
+    va_start(arguments, format);
+    size_t added = (size_t)vsnprintf(call->line + used, LINE_BYTES - used, format, arguments);
+    va_end(arguments);
+    if (used + added >= LINE_BYTES)
+        ck_abort_msg("%s: the line is too long", call->line);
+}
+
+/* Adds the word to the line, less the shorthand, which needs the tensor's shape. */
+static void add_word(test_call *call, char *word)
+{
+    char *value = word;
+    const char *name = strsep(&value, "=");
+    test_operand *operand = find_operand(call, name);
+
+    if (!value)
+        ck_abort_msg("%s: %s has no '='", call->line, name);
+    else if (!operand)
+        add_text(call, " %s=%s", name, value);
+    else if (operand->is_output && find_operand(call, value + (*value == '@')))
+        add_text(call, " %s=@%s", name, value + (*value == '@'));
+    else {
+        const char *text = strsep(&value, "@");
+        operand->shorthand = value ? value : strpbrk(text, "/+") ? NULL : "";
+        add_text(call, " %s=%s", name, *text ? text : "-");
     }
 }
 
@@ -100,32 +114,81 @@ static void name_first_output_if_none(test_call *call)
     }
     ck_assert_ptr_nonnull(first);
     first->is_named = true;
-    first->view = "";
+    first->shorthand = "";
 }
 
-test_call *call_parse(const char *line, spec_finder *find_spec)
+test_call *call_from_pattern(const char *pattern, spec_finder *find_spec)
 {
     test_call *call = calloc(1, sizeof *call);
     char *rest = NULL;
 
     ck_assert_ptr_nonnull(call);
-    ck_assert_int_lt(snprintf(call->line, LINE_BYTES, "%s", line), LINE_BYTES);
-    memcpy(call->words, call->line, LINE_BYTES);
+    ck_assert_int_lt(snprintf(call->words, LINE_BYTES, "%s", pattern), LINE_BYTES);
     call->kernel = strtok_r(call->words, " ", &rest);
     call->spec = find_spec(call->kernel);
     for (uint32_t i = 0; i < call->spec->operand_count; i++)
         call->operands[i].is_output = !(operand_spec(call->spec, i)->flags & PTXRT_OPERAND_IN);
 
-    for (char *value; (value = strtok_r(NULL, " ", &rest));) {
-        const char *name = strsep(&value, "=");
-        ck_assert_msg(value, "%s: %s has no '='", line, name);
-        if (find_operand(call, name))
-            parse_operand(call, find_operand(call, name), value);
-        else
-            parse_attribute(call, name, value);
-    }
+    add_text(call, "%s", call->kernel);
+    for (char *word; (word = strtok_r(NULL, " ", &rest));)
+        add_word(call, word);
+    parse_line(call);
+    for (test_operand *o = call->operands; o < call->operands + PTXRT_MAX_OPERANDS; o++)
+        if (o->shorthand && o->data.bytes)
+            shorthand_apply(&o->data, o->shorthand);
     name_first_output_if_none(call);
     return call;
+}
+
+void operand_lay_out(test_operand *output)
+{
+    if (output->in_place_of)
+        output->data = output->in_place_of->data;
+    else if (output->shorthand)
+        shorthand_apply(&output->data, output->shorthand);
+}
+
+static void add_operand(test_call *call, const test_operand *operand)
+{
+    const tensor *t = &operand->data;
+
+    add_text(call, " %s=", operand_spec(call->spec, operand - call->operands)->name);
+    if (operand->in_place_of) {
+        add_text(call, "@%s",
+                 operand_spec(call->spec, operand->in_place_of - call->operands)->name);
+        return;
+    }
+    if (operand->is_output && tensor_is_row_major(t) && !t->offset) {
+        add_text(call, "-");
+        return;
+    }
+    add_text(call, "%s:", ptxrt_dtype_name(t->dtype));
+    for (int d = 0; d < t->rank; d++)
+        add_text(call, "%s%lld", d ? "x" : "", (long long)t->shape[d]);
+    for (int d = 0; d < t->rank && !tensor_is_row_major(t); d++)
+        add_text(call, "%c%lld", d ? ',' : '/', (long long)t->strides[d]);
+    if (t->offset)
+        add_text(call, "+%lld", (long long)t->offset);
+    if (operand->is_constant)
+        add_text(call, "=%.17g", operand->constant);
+}
+
+void call_spell_out(test_call *call)
+{
+    char plain[LINE_BYTES], *rest = NULL;
+
+    memcpy(plain, call->line, LINE_BYTES);
+    strtok_r(plain, " ", &rest);
+    call->line[strlen(call->kernel)] = '\0';
+    for (test_operand *o = call->operands; o < call->operands + PTXRT_MAX_OPERANDS; o++)
+        if (o->is_named)
+            add_operand(call, o);
+    for (char *value; (value = strtok_r(NULL, " ", &rest));) {
+        const char *name = strsep(&value, "=");
+        if (!find_operand(call, name))
+            add_text(call, " %s=%s", name, value);
+    }
+    parse_line(call);
 }
 
 void call_free(test_call *call)

@@ -1,26 +1,29 @@
-/* A kernel call, written as `ptxrt run` takes it, with "@VIEW" (see tensor.h) after any tensor:
- *     softmax x=f32:4x1000@off1 mask=f32:1000 scale=0.5 y=@pad3 lse=
- * An output is "NAME=" or "NAME=@VIEW", with its shape inferred, or "NAME=INPUT" for in place. With
- * none named, the first is meant. "f32:" has rank 0. */
+/* A kernel call, made from a pattern: a line as `ptxrt run` takes it, with three shorthands.
+ *     softmax x=f32:4x1000@off1 mask=f32:1000/-1 scale=0.5 y=@pad3 lse=
+ * "@VIEW" (see shorthand.h) may follow any tensor. An output's shape is inferred after "NAME=" and
+ * "NAME=@VIEW", and "NAME=INPUT" is in place. With no output named, the first is meant. */
 #ifndef HARNESS_CALL_H
 #define HARNESS_CALL_H
 
+#include "parser.h"
 #include "tensor.h"
 
-enum { LINE_BYTES = 512, MOST_LIST_ITEMS = 16 };
+enum { LINE_BYTES = 1024 };
 
 typedef struct test_operand {
     bool is_named;
     bool is_output;
-    const char *view;
+    bool is_constant;
+    double constant;
+    const char *shorthand; /* NULL where the pattern spells the view out */
     struct test_operand *in_place_of;
     tensor data;
 } test_operand;
 
 /* Operands and attributes stand in schema order. */
 typedef struct test_call {
-    char line[LINE_BYTES];
-    char words[LINE_BYTES];
+    char line[LINE_BYTES];  /* with no shorthand, so that it can be pasted */
+    char words[LINE_BYTES]; /* the pattern's, which the names here point into */
     const char *kernel;
     const ptxrt_kernel_spec *spec;
     test_operand operands[PTXRT_MAX_OPERANDS];
@@ -35,7 +38,12 @@ typedef const ptxrt_kernel_spec *spec_finder(const char *kernel);
 void call_expand(char line[LINE_BYTES], const char *pattern, const char *dtype, const char *shape);
 
 /* Lays out the inputs, and allocates no tensor. */
-test_call *call_parse(const char *line, spec_finder *find_spec);
+test_call *call_from_pattern(const char *pattern, spec_finder *find_spec);
+/* Lays out an output that has been given its dtype and shape. */
+void operand_lay_out(test_operand *output);
+/* Once the outputs are laid out: writes each view into the line, and takes the tensors from what
+ * the command's parser makes of that. So the call that is printed is the one that runs. */
+void call_spell_out(test_call *call);
 void call_free(test_call *call);
 
 const ptxrt_operand_spec *operand_spec(const ptxrt_kernel_spec *spec, uint32_t index);

@@ -1,4 +1,5 @@
 #include "isolation.h"
+#include "shorthand.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>
@@ -97,13 +98,13 @@ static const ptxrt_kernel_spec *find_spec(const char *kernel)
     return NULL;
 }
 
-static ptxrt_operand normalise(const tensor *t, int index, const char *view)
+static ptxrt_operand normalise(const tensor *t, int index)
 {
     ptxrt_operand operand = {
         .state = PTXRT_GIVEN,
         .dtype = t->dtype,
         .rank = (uint32_t)t->rank,
-        .contiguous = !view[0],
+        .contiguous = tensor_is_row_major(t),
         .address = ((uint64_t)(index + 1) << 44) + t->first * ptxrt_dtype_bytes(t->dtype),
         .count = t->count,
     };
@@ -153,7 +154,7 @@ static void ask_about(test_call *test, const ptxrt_target *target, answers *out)
         if (operand->is_named && operand->is_output)
             operands[i].state = PTXRT_WANTED;
         else if (operand->is_named)
-            operands[i] = normalise(&operand->data, i, operand->view);
+            operands[i] = normalise(&operand->data, i);
     }
     answers_reset(out);
     out->status = plugin->validate(&call, &out->host);
@@ -161,8 +162,12 @@ static void ask_about(test_call *test, const ptxrt_target *target, answers *out)
         return;
     for (int i = 0; i < PTXRT_MAX_OPERANDS; i++)
         if (operands[i].state == PTXRT_WANTED) {
-            tensor_lay_out(&out->outputs[i], test->operands[i].view);
-            operands[i] = normalise(&out->outputs[i], i, test->operands[i].view);
+            test_operand *output = &test->operands[i];
+            if (output->shorthand)
+                output->data = out->outputs[i];
+            operand_lay_out(output);
+            out->outputs[i] = output->data;
+            operands[i] = normalise(&output->data, i);
         }
     out->status = plugin->launch_config(&call, target, &limits, &out->host);
 }
@@ -175,7 +180,7 @@ void ask(answers *out, const ptxrt_target *target, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    test_call *call = call_parse(line, find_spec);
+    test_call *call = call_from_pattern(line, find_spec);
     ask_about(call, target, out);
     call_free(call);
 }
@@ -252,17 +257,17 @@ int count_variants(const char *line, int last)
 {
     enum { MOST_COUNTED = 256 };
     char keys[MOST_COUNTED + PTXRT_MAX_LAUNCHES][PTXRT_MAX_KEY_BYTES];
-    test_call *call = call_parse(line, find_spec), sizes = *call;
+    test_call *call = call_from_pattern(line, find_spec), sizes = *call;
     answers out;
     int count = 0;
 
     for (int length = 1; length <= last && count < MOST_COUNTED; length++) {
         for (int i = 0; i < PTXRT_MAX_OPERANDS; i++) {
             tensor *t = &call->operands[i].data;
-            for (int d = 0; d < t->rank; d++)
+            for (int d = 0; d < sizes.operands[i].data.rank; d++)
                 t->shape[d] = sizes.operands[i].data.shape[d] == last ? length : t->shape[d];
-            if (t->bytes)
-                tensor_lay_out(t, call->operands[i].view);
+            if (t->bytes && call->operands[i].shorthand)
+                shorthand_apply(t, call->operands[i].shorthand);
         }
         ask_about(call, &hopper, &out);
         if (out.status != PTXRT_OK)

@@ -72,19 +72,20 @@ __attribute__((format(printf, 1, 0))) static test_call *plan_call(const char *fo
     bound_call bound;
 
     vsnprintf(line, sizeof line, format, arguments);
-    test_call *call = call_parse(line, find_spec);
+    test_call *call = call_from_pattern(line, find_spec);
     bind(call, NULL, (DLDevice){kDLCPU, 0}, &bound);
     expect_ok(call,
               ptxrt_infer(test_runtime, call->kernel, bound.args, bound.count, outputs, &count));
     FOR_EACH_OPERAND (operand, call) {
         if (!operand->is_output)
             continue;
-        operand->data = (tensor){.dtype = output->dtype, .rank = (int)output->rank};
+        operand->data.dtype = output->dtype;
+        operand->data.rank = (int)output->rank;
         memcpy(operand->data.shape, output->shape, output->rank * sizeof(int64_t));
-        tensor_lay_out(&operand->data,
-                       operand->in_place_of ? operand->in_place_of->view : operand->view);
+        operand_lay_out(operand);
         output++;
     }
+    call_spell_out(call);
     return call;
 }
 
@@ -96,6 +97,15 @@ test_call *call_planned(const char *format, ...)
     test_call *call = plan_call(format, arguments);
     va_end(arguments);
     return call;
+}
+
+static double initial_value(const test_operand *input, uint64_t *seed)
+{
+    if (input->is_constant)
+        return input->constant;
+    if (input->data.dtype == PTXRT_BOOL)
+        return random_below(seed, 4) > 0;
+    return tensor_is_float(&input->data) ? random_between(seed, -6, 6) : 0;
 }
 
 test_call *call_new(const char *format, ...)
@@ -110,7 +120,7 @@ test_call *call_new(const char *format, ...)
         tensor *t = &operand->data;
         tensor_allocate(t, operand->is_output ? OUTPUT_POISON : INPUT_POISON);
         for (int64_t i = 0; !operand->is_output && !t->is_lazy && i < t->count; i++)
-            tensor_set(t, i, t->dtype <= PTXRT_F64 ? random_between(&seed, -6, 6) : 0);
+            tensor_set(t, i, initial_value(operand, &seed));
     }
     return call;
 }
@@ -262,11 +272,14 @@ double bound_for(const tensor *input, const tensor *output, double f32_bound, do
     return input->dtype == PTXRT_F64 && output->dtype == PTXRT_F64 ? f64_bound : f32_bound;
 }
 
-static bool is_close(uint32_t dtype, double got, long double wanted, double allowed, bool is_f64)
+static bool is_close(const tensor *output, double got, long double wanted, double allowed,
+                     bool is_f64)
 {
+    uint32_t dtype = output->dtype;
+
     if (isnan(wanted) || isnan(got))
         return isnan(wanted) && isnan(got);
-    if (isinf(wanted) || dtype > PTXRT_F64)
+    if (isinf(wanted) || !tensor_is_float(output))
         return got == wanted;
     if (isinf(got))
         return got == round_to(dtype, (double)(wanted + copysign(allowed, got)));
@@ -283,7 +296,7 @@ void expect_element(const test_call *call, const tensor *output, int64_t index, 
 {
     double got = tensor_get(output, index);
 
-    if (!is_close(output->dtype, got, wanted, allowed, is_f64))
+    if (!is_close(output, got, wanted, allowed, is_f64))
         ck_abort_msg("ptxrt --device %s run %s: element %lld is %.17g, not %.17Lg within %.3g",
                      last_device, call->line, (long long)index, got, wanted, allowed);
 }

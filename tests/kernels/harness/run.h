@@ -23,7 +23,8 @@ ptxrt_device *target_device(int sm);
 
 /* A call with no memory, for planning. */
 __attribute__((format(printf, 1, 2))) test_call *call_planned(const char *format, ...);
-/* A call whose float inputs are random in [-6, 6] and whose integer inputs are 0. */
+/* Unless the pattern gives a value, float inputs are random in [-6, 6], integer inputs are 0, and
+ * three bools in four are true. */
 __attribute__((format(printf, 1, 2))) test_call *call_new(const char *format, ...);
 
 /* Runs it, and checks that nothing beside the outputs' elements changed. Inputs keep their values

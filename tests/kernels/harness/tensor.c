@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
-enum { MARGIN_ELEMENTS = 128 };
+/* Also the alignment from which offsets count. */
+enum { MARGIN_ELEMENTS = 256 };
 
 static const struct {
     int digits, least_exponent;
@@ -35,40 +37,33 @@ double round_to(uint32_t dtype, double value)
     return fabs(rounded) > formats[dtype].largest ? copysign(INFINITY, value) : rounded;
 }
 
-/* The number after the word in the list, 1 if it has none, or -1 if it is not there. */
-static int64_t option(const char *view, const char *word)
+void tensor_measure(tensor *t)
 {
-    const char *found = strstr(view, word);
-    char *end = NULL;
-
-    if (!found)
-        return -1;
-    int64_t number = strtoll(found + strlen(word), &end, 10);
-    return end == found + strlen(word) ? 1 : number;
-}
-
-void tensor_lay_out(tensor *t, const char *view)
-{
-    int64_t stride = option(view, "step") > 0 ? 2 : 1;
-    bool swaps = option(view, "swap") > 0 && t->rank > 1;
+    int64_t lowest = t->offset, highest = t->offset;
 
     t->count = 1;
-    t->first = MARGIN_ELEMENTS + (option(view, "off") > 0 ? option(view, "off") : 0);
-    for (int i = 0; i < t->rank; i++) {
-        int d = t->rank - 1 - (swaps && i < 2 ? 1 - i : i);
+    for (int d = 0; d < t->rank; d++) {
         t->count *= t->shape[d];
-        t->strides[d] = d == option(view, "same") ? 0 : stride;
-        stride *= t->strides[d] && t->shape[d] ? t->shape[d] : 1;
-        stride += i == 0 && option(view, "pad") > 0 ? option(view, "pad") : 0;
+        *(t->strides[d] < 0 ? &lowest : &highest) += MAX(t->shape[d] - 1, 0) * t->strides[d];
     }
-    t->bytes = (t->first + stride + MARGIN_ELEMENTS) * ptxrt_dtype_bytes(t->dtype);
-    t->is_lazy = option(view, "lazy") > 0;
+    int64_t base = MARGIN_ELEMENTS + roundup(MAX(-lowest, 0), MARGIN_ELEMENTS);
+    t->first = base + t->offset;
+    t->bytes = (base + highest + 1 + MARGIN_ELEMENTS) * ptxrt_dtype_bytes(t->dtype);
+}
 
-    int64_t flipped = option(view, "flip");
-    if (flipped >= 0 && flipped < t->rank && t->count) {
-        t->first += (t->shape[flipped] - 1) * t->strides[flipped];
-        t->strides[flipped] *= -1;
-    }
+bool tensor_is_row_major(const tensor *t)
+{
+    int64_t stride = 1;
+
+    for (int d = t->rank - 1; d >= 0 && t->count; stride *= t->shape[d--])
+        if (t->shape[d] != 1 && t->strides[d] != stride)
+            return false;
+    return true;
+}
+
+bool tensor_is_float(const tensor *t)
+{
+    return ptxrt_dtype_describe(t->dtype)->dtype_class == PTXRT_CLASS_FLOAT;
 }
 
 void tensor_allocate(tensor *t, int poison)
@@ -141,8 +136,15 @@ double tensor_get(const tensor *t, int64_t index)
         return *(const int32_t *)element;
     case PTXRT_I64:
         return (double)*(const int64_t *)element;
-    default:
+    case PTXRT_U64:
+        return (double)*(const uint64_t *)element;
+    case PTXRT_BOOL:
+        return *(const uint8_t *)element != 0;
+    case PTXRT_F64:
         return *(const double *)element;
+    default:
+        ck_abort_msg("the tests cannot read %s", ptxrt_dtype_name(t->dtype));
+        return NAN;
     }
 }
 
@@ -160,8 +162,14 @@ void tensor_set(tensor *t, int64_t index, double value)
         *(int32_t *)element = (int32_t)value;
     else if (t->dtype == PTXRT_I64)
         *(int64_t *)element = (int64_t)value;
-    else
+    else if (t->dtype == PTXRT_BOOL)
+        *(uint8_t *)element = value != 0;
+    else if (t->dtype == PTXRT_F64)
         *(double *)element = value;
+    else if (t->dtype == PTXRT_U64)
+        *(uint64_t *)element = (uint64_t)value;
+    else
+        ck_abort_msg("the tests cannot write %s", ptxrt_dtype_name(t->dtype));
 }
 
 void tensor_fill(tensor *t, double value)

@@ -9,6 +9,7 @@ typedef struct tensor {
     uint32_t dtype;
     int rank;
     int64_t shape[PTXRT_MAX_RANK], strides[PTXRT_MAX_RANK];
+    int64_t offset; /* of element [0, ..., 0], past an aligned address */
     int64_t count;
     int64_t first; /* element [0, ..., 0] within the buffer */
     size_t bytes;  /* of the buffer, which has a margin at each end */
@@ -16,21 +17,16 @@ typedef struct tensor {
     uint8_t *buffer;
 } tensor;
 
-/* Sets the strides from a comma-separated list, which may be empty:
- *   offN    starts N elements past an aligned address
- *   padN    leaves N elements after each row
- *   step    leaves one after each element
- *   swap    stores the last two dimensions transposed
- *   flipD   runs dimension D backwards
- *   sameD   repeats one slice along dimension D, as broadcasting does
- *   lazy    for sizes past memory */
-void tensor_lay_out(tensor *t, const char *view);
+/* Sets count, first and bytes from the shape, the strides and the offset. */
+void tensor_measure(tensor *t);
+bool tensor_is_row_major(const tensor *t);
+bool tensor_is_float(const tensor *t);
 
 /* Every byte starts as `poison`, unless the tensor is lazy. */
 void tensor_allocate(tensor *t, int poison);
 void tensor_free(tensor *t);
 
-/* By row-major index. Setting rounds to the dtype. */
+/* By row-major index. Setting rounds to the dtype; a bool is 0 or 1. */
 double tensor_get(const tensor *t, int64_t index);
 void tensor_set(tensor *t, int64_t index, double value);
 void *tensor_element(const tensor *t, int64_t index);
