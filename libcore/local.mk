@@ -21,8 +21,6 @@ libcore_libinternals_la_SOURCES = \
 	libcore/call/call.h \
 	libcore/call/emulation.c \
 	libcore/call/emulation.h \
-	libcore/call/host.c \
-	libcore/call/host.h \
 	libcore/call/inquire.c \
 	libcore/call/launch_check.c \
 	libcore/call/overlap.c \
@@ -54,13 +52,15 @@ libcore_libinternals_la_SOURCES = \
 	libcore/error.h \
 	libcore/files.c \
 	libcore/files.h \
+	libcore/registry/host.c \
+	libcore/registry/host.h \
 	libcore/registry/plugin_file.c \
 	libcore/registry/providers.c \
 	libcore/registry/registry.c \
 	libcore/registry/registry.h \
 	libcore/registry/schema.c \
-	libcore/runtime.c \
-	libcore/runtime.h \
+	libcore/runtime/runtime.c \
+	libcore/runtime/runtime.h \
 	libcore/sized.c \
 	libcore/sized.h
 libcore_libinternals_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)

@@ -124,7 +124,8 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
             properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE);
     RETURN_IF_FAILED(find_device(properties->location.id, &owner));
     RETURN_IF_FAILED(check_capture_mode(&now, "creating a memory pool"));
-    return add_object((object){.kind = POOL, .context = owner}, pool);
+    /* A pool has a device but no context, so a reset leaves it. */
+    return add_object((object){.kind = POOL, .data = owner}, pool);
 }
 
 CUresult cuMemPoolDestroy(CUmemoryPool pool)
@@ -145,10 +146,13 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPoo
                                  CUstream stream)
 {
     recording *graph;
+    context *device;
 
     ENTER(NEEDS_CONTEXT);
     REQUIRE(address && bytes > 0);
-    RETURN_IF_FAILED(find_object(pool, POOL, now.context, NULL));
+    RETURN_IF_FAILED(find_object(pool, POOL, NULL, &device));
+    if (device_of(device) != device_of(now.context))
+        return refuse(CUDA_ERROR_INVALID_HANDLE, "this memory pool belongs to another device");
     RETURN_IF_FAILED(use_stream(&now, stream, "an allocation", &graph));
     if (!graph)
         RETURN_IF_FAILED(check_capture_mode(&now, "cuMemAllocFromPoolAsync on another stream"));

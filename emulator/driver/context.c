@@ -1,5 +1,23 @@
-/* Primary contexts, and each thread's stack of current ones. */
+/* Contexts, and each thread's stack of current ones. */
 #include "driver.h"
+
+enum { MAX_CREATED_CONTEXTS = 64 };
+
+/* Like the real driver's, their handles are used again. */
+static context created[MAX_CREATED_CONTEXTS];
+
+bool any_created_context_lives(void)
+{
+    for (size_t i = 0; i < LENGTH_OF(created); i++)
+        if (created[i].id)
+            return true;
+    return false;
+}
+
+static bool is_created(const context *candidate)
+{
+    return (uintptr_t)candidate - (uintptr_t)created < sizeof created;
+}
 
 static void destroy_context(context *doomed)
 {
@@ -54,8 +72,9 @@ static context *current_context(const host_thread *thread)
 
 static CUresult check_context(const context *candidate)
 {
-    return is_device(candidate) ? CUDA_SUCCESS
-                                : refuse(CUDA_ERROR_INVALID_CONTEXT, "that is not a context");
+    return is_device(candidate) || is_created(candidate)
+               ? CUDA_SUCCESS
+               : refuse(CUDA_ERROR_INVALID_CONTEXT, "that is not a context");
 }
 
 CUresult cuCtxGetCurrent(CUcontext *current)
@@ -66,15 +85,57 @@ CUresult cuCtxGetCurrent(CUcontext *current)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(device);
+    *device = device_of(now.context);
+    return CUDA_SUCCESS;
+}
+
+static CUresult push(host_thread *thread, context *pushed)
+{
+    if (thread->depth == MAX_CONTEXT_DEPTH)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "%d contexts are pushed and not popped",
+                      MAX_CONTEXT_DEPTH);
+    thread->contexts[thread->depth++] = pushed;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate_v2(CUcontext *made, unsigned flags, CUdevice device)
+{
+    context *primary;
+    context *unused = created;
+
+    ENTER(NEEDS_INIT);
+    REQUIRE(made && !flags);
+    RETURN_IF_FAILED(find_device(device, &primary));
+    while (is_created(unused) && unused->id)
+        unused++;
+    if (!is_created(unused))
+        return refuse(CUDA_ERROR_OUT_OF_MEMORY, "%d contexts are created and not destroyed",
+                      MAX_CREATED_CONTEXTS);
+    RETURN_IF_FAILED(push(now.thread, unused));
+    *unused = (context){.pose = primary->pose, .primary = primary, .id = next_serial()};
+    *made = unused;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDestroy_v2(CUcontext doomed)
+{
+    ENTER(NEEDS_INIT);
+    REQUIRE(is_created(doomed) && doomed->id);
+    destroy_context(doomed);
+    if (current_context(now.thread) == doomed)
+        now.thread->depth--;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPushCurrent_v2(CUcontext pushed)
 {
     ENTER(NEEDS_INIT);
     RETURN_IF_FAILED(check_context(pushed));
-    if (now.thread->depth == MAX_CONTEXT_DEPTH)
-        return refuse(CUDA_ERROR_INVALID_VALUE, "%d contexts are pushed and not popped",
-                      MAX_CONTEXT_DEPTH);
-    now.thread->contexts[now.thread->depth++] = pushed;
-    return CUDA_SUCCESS;
+    return push(now.thread, pushed);
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *popped)

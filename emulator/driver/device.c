@@ -77,6 +77,11 @@ CUresult find_device(CUdevice ordinal, context **found)
     return CUDA_SUCCESS;
 }
 
+CUdevice device_of(const context *any)
+{
+    return (CUdevice)((any->primary ? any->primary : any) - devices);
+}
+
 bool is_device(const context *candidate)
 {
     for (int i = 0; i < device_count; i++)
@@ -90,7 +95,7 @@ bool any_context_lives(void)
     for (int i = 0; i < device_count; i++)
         if (devices[i].id)
             return true;
-    return false;
+    return any_created_context_lives();
 }
 
 static emulator_pose with_defaults(emulator_pose as)

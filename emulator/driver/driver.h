@@ -14,9 +14,10 @@ CUDA_APPLICATION_FUNCTIONS(DECLARE_ENTRY_POINT)
 
 enum { MAX_CONTEXT_DEPTH = 64, MAX_BLOCK_THREADS = 1024, MAX_PORTABLE_CLUSTER = 8 };
 
-/* A device, which is also its primary context. */
+/* A context. A device is known by its primary one. */
 typedef struct CUctx_st {
-    emulator_pose pose; /* with its defaults filled in */
+    emulator_pose pose;       /* with its defaults filled in */
+    struct CUctx_st *primary; /* of its device, for one that cuCtxCreate made; else NULL */
     unsigned retains;
     uint64_t id; /* 0 while the context is destroyed */
     struct allocation *allocations;
@@ -101,15 +102,20 @@ CUresult add_object(object added, void *handle);
 /* Finds a handle's data. With a context, the object must belong to it. */
 CUresult find_object(const void *handle, object_kind kind, const context *owner, void *data);
 CUresult destroy_object(const void *handle, object_kind kind, const context *owner);
+CUresult find_owner(const void *handle, object_kind kind, context **owner);
 void destroy_objects_of(const context *owner);
 
 /* device.c */
 CUresult find_device(CUdevice ordinal, context **found);
+CUdevice device_of(const context *any);
 bool is_device(const context *candidate);
 bool any_context_lives(void);
 CUresult pose(const emulator_pose *as, CUdevice *ordinal);
 uint32_t most_shared_bytes(const context *device);
 unsigned newest_ptx_version(const context *device);
+
+/* context.c */
+bool any_created_context_lives(void);
 
 /* module.c */
 typedef struct function {
@@ -134,6 +140,7 @@ CUresult use_stream(const session *now, CUstream stream, const char *action, rec
 /* For what the real driver forbids while a capture that is not relaxed is under way. */
 CUresult check_capture_mode(const session *now, const char *action);
 void abandon_captures(const context *owner);
+void invalidate_captures(const context *owner);
 
 /* launch.c and graph.c */
 typedef struct kernel_request {

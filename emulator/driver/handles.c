@@ -61,12 +61,24 @@ CUresult find_object(const void *handle, object_kind kind, const context *owner,
     return CUDA_SUCCESS;
 }
 
+CUresult find_owner(const void *handle, object_kind kind, context **owner)
+{
+    RETURN_IF_FAILED(find_object(handle, kind, NULL, NULL));
+    *owner = look_up(handle)->context;
+    return CUDA_SUCCESS;
+}
+
 static void remove_object(object *doomed)
 {
     object removed = *doomed;
 
     count--;
     memmove(doomed, doomed + 1, (objects + count - doomed) * sizeof *doomed);
+    if (!count) {
+        free(objects);
+        objects = NULL;
+        capacity = 0;
+    }
     if (removed.release)
         removed.release(removed.data);
 }
@@ -83,9 +95,4 @@ void destroy_objects_of(const context *owner)
     for (size_t i = count; i--;)
         if (objects[i].context == owner)
             remove_object(&objects[i]);
-    if (!count) {
-        free(objects);
-        objects = NULL;
-        capacity = 0;
-    }
 }

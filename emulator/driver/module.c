@@ -179,6 +179,7 @@ CUresult cuModuleUnload(CUmodule handle)
     ENTER(NEEDS_CONTEXT);
     RETURN_IF_FAILED(find_object(handle, MODULE, now.context, &loaded));
     RETURN_IF_FAILED(check_capture_mode(&now, "unloading a module"));
+    invalidate_captures(now.context); /* it may wait for the whole context */
     for (size_t i = 0; i < loaded->function_count; i++)
         if (loaded->functions[i].handle)
             destroy_object(loaded->functions[i].handle, FUNCTION, NULL);

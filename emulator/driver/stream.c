@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#define LEGACY_STREAM ((CUstream)1)
-#define PER_THREAD_STREAM ((CUstream)2)
-
 typedef struct capture {
     struct capture *next, *prev;
     CUstream stream;
@@ -24,7 +21,7 @@ static char blocking_mark;
 
 static bool is_legacy(CUstream stream)
 {
-    return !stream || stream == LEGACY_STREAM;
+    return !stream || stream == CU_STREAM_LEGACY;
 }
 
 static CUresult find_stream(const session *now, CUstream stream, capture **found, bool *is_blocking)
@@ -32,13 +29,13 @@ static CUresult find_stream(const session *now, CUstream stream, capture **found
     void *mark = &blocking_mark;
 
     *found = NULL;
-    if (!is_legacy(stream) && stream != PER_THREAD_STREAM)
+    if (!is_legacy(stream) && stream != CU_STREAM_PER_THREAD)
         RETURN_IF_FAILED(find_object(stream, STREAM, now->context, &mark));
     if (is_blocking)
         *is_blocking = mark;
     for (capture *each = captures; each; each = each->next)
         if (each->stream == stream && each->context == now->context &&
-            (stream != PER_THREAD_STREAM || each->thread == now->thread->serial))
+            (stream != CU_STREAM_PER_THREAD || each->thread == now->thread->serial))
             *found = each;
     return CUDA_SUCCESS;
 }
@@ -58,6 +55,12 @@ void abandon_captures(const context *owner)
         if (each->context == owner)
             end_capture(each);
     }
+}
+
+void invalidate_captures(const context *owner)
+{
+    for (capture *each = captures; each; each = each->next)
+        each->is_invalid |= each->context == owner;
 }
 
 CUresult check_capture_mode(const session *now, const char *action)
@@ -135,6 +138,16 @@ CUresult cuStreamDestroy_v2(CUstream stream)
         }
     }
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *owner)
+{
+    bool is_default = is_legacy(stream) || stream == CU_STREAM_PER_THREAD;
+
+    ENTER(is_default ? NEEDS_CONTEXT : NEEDS_INIT);
+    REQUIRE(owner);
+    *owner = now.context;
+    return is_default ? CUDA_SUCCESS : find_owner(stream, STREAM, owner);
 }
 
 CUresult cuStreamSynchronize(CUstream stream)

@@ -1,10 +1,12 @@
 /* Work on all of a cache directory: listing, trimming and clearing. Other files are left alone. */
-#include "runtime.h"
+#include "disk_cache.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -138,15 +140,13 @@ static ptxrt_status show_file(sweep *job, const cache_file *file)
     return PTXRT_OK;
 }
 
-ptxrt_status ptxrt_cache_list(const ptxrt_runtime *runtime, ptxrt_cache_visit_fn *visit, void *user)
+ptxrt_status cache_directory_list(const config *settings, ptxrt_cache_visit_fn *visit, void *user)
 {
     sweep job = {.place = PTXRT_CACHE_SHARED, .visit = visit, .user = user};
 
-    if (!runtime || !visit)
-        return fail_null("runtime and visit");
-    TRY(sweep_place(&runtime->settings, &job, show_file));
+    TRY(sweep_place(settings, &job, show_file));
     job.place = PTXRT_CACHE_USER;
-    return sweep_place(&runtime->settings, &job, show_file);
+    return sweep_place(settings, &job, show_file);
 }
 
 static ptxrt_status remove_file(sweep *job, const cache_file *file)
@@ -159,13 +159,11 @@ static ptxrt_status remove_file(sweep *job, const cache_file *file)
     return PTXRT_OK;
 }
 
-ptxrt_status ptxrt_cache_clear(const ptxrt_runtime *runtime, size_t *removed)
+ptxrt_status cache_directory_clear(const config *settings, size_t *removed)
 {
     sweep job = {.place = PTXRT_CACHE_USER};
 
-    if (!runtime)
-        return fail_null("runtime");
-    ptxrt_status status = sweep_place(&runtime->settings, &job, remove_file);
+    ptxrt_status status = sweep_place(settings, &job, remove_file);
     if (removed)
         *removed = job.removed;
     return status;

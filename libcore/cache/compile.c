@@ -1,14 +1,13 @@
 /* From a variant's key to a loaded module: emit its PTX, then find or compile the cubin. */
 #include "module_cache.h"
 
-#include "call/host.h"
-#include "device/device.h"
+#include "registry/host.h"
 
 enum { JIT_LOG_BYTES = 4096 };
 
 typedef struct build {
     variant *wanted;
-    ptxrt_device *device;
+    const module_loader *loader;
     const char *label;
     char *ptx;
     cache_entry entry; /* its key and label; the image too, once there is one */
@@ -16,12 +15,12 @@ typedef struct build {
 
 static ptxrt_status load_image(build *job, CUresult *result)
 {
-    const driver *api = job->device->api;
+    const driver *api = job->loader->api;
     CUmodule module;
 
     *result = api->cuModuleLoadData(&module, job->entry.image);
     TRY(driver_check(api, *result, "cuModuleLoadData"));
-    ptxrt_status status = disk_cache_publish(&job->device->runtime->cache, &job->entry);
+    ptxrt_status status = disk_cache_publish(job->loader->disk, &job->entry);
     if (status == PTXRT_OK)
         job->wanted->module = module;
     else
@@ -32,11 +31,10 @@ static ptxrt_status load_image(build *job, CUresult *result)
 /* A miss is a success that leaves the module unset. */
 static ptxrt_status load_from_disk(build *job, ptxrt_cache_state place)
 {
-    ptxrt_runtime *runtime = job->device->runtime;
     cache_entry stored;
     CUresult result;
 
-    TRY(disk_cache_read(&runtime->cache, place, &job->entry.key, &stored));
+    TRY(disk_cache_read(job->loader->disk, place, &job->entry.key, &stored));
     if (!stored.image)
         return PTXRT_OK;
     job->entry.image = stored.image;
@@ -46,13 +44,14 @@ static ptxrt_status load_from_disk(build *job, ptxrt_cache_state place)
     if (result != CUDA_ERROR_INVALID_IMAGE && result != CUDA_ERROR_NO_BINARY_FOR_GPU &&
         result != CUDA_ERROR_INVALID_PTX)
         return status;
-    log_line(&runtime->log, PTXRT_LOG_DEBUG, "the driver refused the cached %s", job->entry.label);
+    log_line(job->loader->log, PTXRT_LOG_DEBUG, "the driver refused the cached %s",
+             job->entry.label);
     return PTXRT_OK;
 }
 
 static ptxrt_status link_and_load(build *job, CUlinkState link, char *log)
 {
-    const driver *api = job->device->api;
+    const driver *api = job->loader->api;
     const char *step = "cuLinkAddData_v2";
     void *image = NULL;
 
@@ -76,20 +75,20 @@ static ptxrt_status link_and_load(build *job, CUlinkState link, char *log)
 
     job->entry.image = image;
     TRY(load_image(job, &result));
-    disk_cache_store(&job->device->runtime->cache, &job->entry);
+    disk_cache_store(job->loader->disk, &job->entry);
     return PTXRT_OK;
 }
 
 static ptxrt_status compile(build *job)
 {
-    const driver *api = job->device->api;
+    const driver *api = job->loader->api;
     /* The driver writes to all three for as long as the link state lives. */
     char log[JIT_LOG_BYTES] = "";
     int options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, (void *)(uintptr_t)sizeof log};
     CUlinkState link;
 
-    log_line(&job->device->runtime->log, PTXRT_LOG_DEBUG, "compiling %s", job->entry.label);
+    log_line(job->loader->log, PTXRT_LOG_DEBUG, "compiling %s", job->entry.label);
     TRY(DRIVER_CALL(api, cuLinkCreate_v2, COUNT_OF(options), options, values, &link));
     ptxrt_status status = link_and_load(job, link, log);
     return DRIVER_CALL_AFTER(status, api, cuLinkDestroy, link);
@@ -115,13 +114,13 @@ static ptxrt_status find_or_compile(build *job, bool may_compile)
     return status;
 }
 
-ptxrt_status module_build(variant *wanted, ptxrt_device *device, const char *label,
+ptxrt_status module_build(variant *wanted, const module_loader *loader, const char *label,
                           bool may_compile)
 {
-    build job = {.wanted = wanted, .device = device, .label = label};
+    build job = {.wanted = wanted, .loader = loader, .label = label};
 
-    TRY(plugin_emit_ptx(wanted->source, wanted->key, wanted->key_bytes, &device->target, &job.ptx));
-    job.entry.key = cache_key_of(job.ptx, device->target.device_sm, device->api->build);
+    TRY(plugin_emit_ptx(wanted->source, wanted->key, wanted->key_bytes, loader->target, &job.ptx));
+    job.entry.key = cache_key_of(job.ptx, loader->target->device_sm, loader->api->build);
     snprintf(job.entry.label, sizeof job.entry.label, "%.100s: %s", wanted->source->info.name,
              label);
     ptxrt_status status = find_or_compile(&job, may_compile);

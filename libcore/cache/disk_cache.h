@@ -35,4 +35,8 @@ const char *cache_directory_path(const config *settings, ptxrt_cache_state place
 /* Removes the least recently used entries if there are too many, and gives the bytes left. */
 uint64_t cache_directory_trim(int directory, uint64_t max_bytes);
 
+/* As ptxrt_cache_list() and ptxrt_cache_clear(). */
+ptxrt_status cache_directory_list(const config *settings, ptxrt_cache_visit_fn *visit, void *user);
+ptxrt_status cache_directory_clear(const config *settings, size_t *removed);
+
 #endif

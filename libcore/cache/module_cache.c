@@ -1,18 +1,18 @@
 #include "module_cache.h"
 
-#include "call/host.h"
-#include "device/device.h"
+#include "registry/host.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };
 
-static size_t bucket_of(const plugin *source, const ptxrt_launch *launch)
+static size_t bucket_of(const ptxrt_launch *launch)
 {
-    return (XXH3_64bits(launch->key, launch->key_bytes) ^ (uintptr_t)source >> 4) % MODULE_BUCKETS;
+    return XXH3_64bits(launch->key, launch->key_bytes) % MODULE_BUCKETS;
 }
 
+/* A key means something only to its own plugin. */
 static variant *find_variant(variant *chain, const plugin *source, const ptxrt_launch *launch)
 {
     while (chain && (chain->source != source || chain->key_bytes != launch->key_bytes ||
@@ -33,7 +33,7 @@ static entry_point *find_entry(const variant *loaded, const char *name)
 CUfunction module_cache_find(const module_cache *cache, const plugin *source,
                              const ptxrt_launch *launch)
 {
-    variant *chain = atomic_load(&cache->buckets[bucket_of(source, launch)]);
+    variant *chain = atomic_load(&cache->buckets[bucket_of(launch)]);
     const variant *found = find_variant(chain, source, launch);
     const entry_point *entry = found ? find_entry(found, launch->entry) : NULL;
 
@@ -55,7 +55,7 @@ static void free_variant(variant *unused)
 /* Threads that race to add one variant all end up with the same record. */
 static variant *find_or_add(module_cache *cache, const plugin *source, const ptxrt_launch *launch)
 {
-    _Atomic(variant *) *bucket = &cache->buckets[bucket_of(source, launch)];
+    _Atomic(variant *) *bucket = &cache->buckets[bucket_of(launch)];
     variant *added = calloc(1, sizeof *added);
 
     if (!added)
@@ -104,10 +104,10 @@ static ptxrt_status add_entry(variant *loaded, const driver *api, const ptxrt_la
 }
 
 /* Opts in to all that the device has, so that it happens only once for a function. */
-static ptxrt_status allow_shared_bytes(const ptxrt_device *device, const plugin *source,
+static ptxrt_status allow_shared_bytes(const module_loader *loader, const plugin *source,
                                        entry_point *entry, const ptxrt_launch *launch)
 {
-    uint32_t limit = device->limits.shared_bytes_per_block;
+    uint32_t limit = loader->limits->shared_bytes_per_block;
 
     if (launch->shared_bytes <= atomic_load(&entry->allowed_shared_bytes))
         return PTXRT_OK;
@@ -117,26 +117,27 @@ static ptxrt_status allow_shared_bytes(const ptxrt_device *device, const plugin 
                             "and the limit is %u",
                             launch->label, entry->static_shared_bytes, launch->shared_bytes, limit);
     uint32_t allowed = limit - entry->static_shared_bytes;
-    TRY(DRIVER_CALL(device->api, cuFuncSetAttribute, entry->function,
+    TRY(DRIVER_CALL(loader->api, cuFuncSetAttribute, entry->function,
                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)allowed));
     atomic_store(&entry->allowed_shared_bytes, allowed);
     return PTXRT_OK;
 }
 
-static ptxrt_status make_ready(variant *wanted, ptxrt_device *device, const ptxrt_launch *launch,
-                               bool may_compile, CUfunction *function)
+static ptxrt_status make_ready(variant *wanted, const module_loader *loader,
+                               const ptxrt_launch *launch, bool may_compile, CUfunction *function)
 {
     if (!wanted->module)
-        TRY(module_build(wanted, device, launch->label, may_compile));
+        TRY(module_build(wanted, loader, launch->label, may_compile));
     entry_point *entry = find_entry(wanted, launch->entry);
     if (!entry)
-        TRY(add_entry(wanted, device->api, launch, &entry));
+        TRY(add_entry(wanted, loader->api, launch, &entry));
     *function = entry->function;
-    return allow_shared_bytes(device, wanted->source, entry, launch);
+    return allow_shared_bytes(loader, wanted->source, entry, launch);
 }
 
-ptxrt_status module_cache_load(module_cache *cache, ptxrt_device *device, const plugin *source,
-                               const ptxrt_launch *launch, bool may_compile, CUfunction *function)
+ptxrt_status module_cache_load(module_cache *cache, const module_loader *loader,
+                               const plugin *source, const ptxrt_launch *launch, bool may_compile,
+                               CUfunction *function)
 {
     variant *wanted = find_or_add(cache, source, launch);
 
@@ -148,7 +149,7 @@ ptxrt_status module_cache_load(module_cache *cache, ptxrt_device *device, const 
                     "for the compiler",
                     launch->label);
     pthread_mutex_lock(&wanted->loading);
-    ptxrt_status status = make_ready(wanted, device, launch, may_compile, function);
+    ptxrt_status status = make_ready(wanted, loader, launch, may_compile, function);
     pthread_mutex_unlock(&wanted->loading);
     return status;
 }

@@ -3,6 +3,7 @@
 #ifndef LIBCORE_MODULE_CACHE_H
 #define LIBCORE_MODULE_CACHE_H
 
+#include "disk_cache.h"
 #include "driver/driver.h"
 #include "registry/registry.h"
 
@@ -35,20 +36,30 @@ typedef struct module_cache {
     _Atomic(variant *) buckets[MODULE_BUCKETS];
 } module_cache;
 
+/* What loading a module needs of its device. */
+typedef struct module_loader {
+    const driver *api;
+    const ptxrt_target *target;
+    const ptxrt_limits *limits;
+    disk_cache *disk;
+    const logger *log;
+} module_loader;
+
 /* The launch's function if it is ready to run, else NULL. */
 CUfunction module_cache_find(const module_cache *cache, const plugin *source,
                              const ptxrt_launch *launch);
 
 /* Loads what module_cache_find() lacks. The device's context is current, and the launch has a
  * label. */
-ptxrt_status module_cache_load(module_cache *cache, ptxrt_device *device, const plugin *source,
-                               const ptxrt_launch *launch, bool may_compile, CUfunction *function);
+ptxrt_status module_cache_load(module_cache *cache, const module_loader *loader,
+                               const plugin *source, const ptxrt_launch *launch, bool may_compile,
+                               CUfunction *function);
 
 void module_cache_unload(module_cache *cache, const driver *api);
 void module_cache_free(module_cache *cache);
 
 /* Fills in wanted->module, from a disk cache or by compiling. */
-ptxrt_status module_build(variant *wanted, ptxrt_device *device, const char *label,
+ptxrt_status module_build(variant *wanted, const module_loader *loader, const char *label,
                           bool may_compile);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef LIBCORE_CALL_H
 #define LIBCORE_CALL_H
 
-#include "host.h"
+#include "registry/host.h"
 #include "tensor.h"
 
 /* Visits the index of each set bit, from the lowest. */

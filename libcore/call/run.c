@@ -27,14 +27,16 @@ COLD static ptxrt_status load_functions(job *work)
 {
     call *plan = &work->plan;
     bool may_compile = !(work->options.flags & PTXRT_RUN_NEVER_COMPILE);
+    ptxrt_device *device = work->stay.device;
+    const module_loader loader = {device->api, &device->target, &device->limits,
+                                  &device->runtime->cache, &device->runtime->log};
 
     work->asked.wants_details = true;
     TRY(call_plan(plan, &work->asked));
     ptxrt_status status = context_relax(&work->stay);
     for (uint32_t i = 0; status == PTXRT_OK && i < plan->launch_count; i++)
-        status =
-            module_cache_load(&work->stay.life->modules, work->stay.device, plan->kernel->source,
-                              &plan->launches[i].launch, may_compile, &work->functions[i]);
+        status = module_cache_load(&work->stay.life->modules, &loader, plan->kernel->source,
+                                   &plan->launches[i].launch, may_compile, &work->functions[i]);
     return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
 }
 
@@ -159,7 +161,7 @@ static ptxrt_status launch_with_scratch(job *work)
 
 static ptxrt_status perform_in_context(job *work, ptxrt_device *device)
 {
-    TRY(context_enter(device, &work->stay));
+    TRY(context_enter(device, work->options.stream, &work->stay));
     TRY(find_functions(work));
     ptxrt_status status = work->asked.will_run ? launch_with_scratch(work) : PTXRT_OK;
     return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);

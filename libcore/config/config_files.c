@@ -4,24 +4,56 @@
 #include "files.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define VENDOR_FILE DATADIR "/ptxrt/ptxrt.conf"
 #define ADMIN_FILE SYSCONFDIR "/ptxrt/ptxrt.conf"
 
+/* A named pipe or a terminal could keep every program waiting. A shell's <(...) has its writer. */
+static bool has_an_end(int descriptor)
+{
+    struct stat facts, null;
+    struct statfs home;
+
+    if (fstat(descriptor, &facts) != 0)
+        return false;
+    if (S_ISFIFO(facts.st_mode))
+        return fstatfs(descriptor, &home) == 0 && home.f_type == PIPEFS_MAGIC;
+    if (S_ISCHR(facts.st_mode))
+        return stat("/dev/null", &null) == 0 && facts.st_rdev == null.st_rdev;
+    return true;
+}
+
+static ptxrt_status read_open_file(config *settings, FILE *file, const char *path)
+{
+    if (!has_an_end(fileno(file)))
+        return fail(PTXRT_BAD_CONFIG,
+                    "%s: it is a named pipe or a device, not a configuration file; remove it",
+                    path);
+    fcntl(fileno(file), F_SETFL, 0);
+    return config_apply_file(settings, file, path);
+}
+
 static ptxrt_status read_file(config *settings, const char *path, bool may_be_missing)
 {
-    FILE *file = fopen(path, "re");
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
-    if (!file && errno == ENOMEM)
-        return fail_no_memory();
-    if (!file && errno == ENOENT && may_be_missing)
+    if (descriptor < 0 && errno == ENOENT && may_be_missing)
         return PTXRT_OK;
-    if (!file)
+    if (descriptor < 0)
         return fail(PTXRT_BAD_CONFIG, "%s: cannot read the configuration: %s", path,
                     strerror(errno));
-    ptxrt_status status = config_apply_file(settings, file, path);
+    FILE *file = fdopen(descriptor, "r");
+    if (!file) {
+        close(descriptor);
+        return fail_no_memory();
+    }
+    ptxrt_status status = read_open_file(settings, file, path);
     fclose(file);
     return status;
 }

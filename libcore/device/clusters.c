@@ -41,7 +41,7 @@ ptxrt_status device_measure_clusters(ptxrt_device *device)
 
     if (*limit == 1)
         return PTXRT_OK;
-    ptxrt_status status = context_enter(device, &stay);
+    ptxrt_status status = context_enter_primary(device, &stay);
     if (status == PTXRT_OK)
         status = ask_about_probe(&stay, &blocks);
     TRY(context_leave(&stay, status));

@@ -1,4 +1,4 @@
-/* Sharing the primary context with an application that may switch it, capture in it or reset it. */
+/* Sharing contexts with an application that may switch them, capture in them or reset them. */
 #include "device.h"
 
 #include <stdlib.h>
@@ -12,17 +12,21 @@ ptxrt_status device_fail_unusable(const ptxrt_device *device)
                 device->name);
 }
 
-static inline ptxrt_status make_current(visit *stay, CUcontext context)
+static inline ptxrt_status switch_context(visit *stay, CUcontext current, CUcontext wanted)
 {
-    const driver *api = stay->device->api;
-    CUcontext current;
-
-    TRY(DRIVER_CALL(api, cuCtxGetCurrent, &current));
-    if (current != context) {
-        TRY(DRIVER_CALL(api, cuCtxPushCurrent_v2, context));
+    if (current != wanted) {
+        TRY(DRIVER_CALL(stay->device->api, cuCtxPushCurrent_v2, wanted));
         stay->pushed = true;
     }
     return PTXRT_OK;
+}
+
+static ptxrt_status make_current(visit *stay, CUcontext context)
+{
+    CUcontext current;
+
+    TRY(DRIVER_CALL(stay->device->api, cuCtxGetCurrent, &current));
+    return switch_context(stay, current, context);
 }
 
 ptxrt_status context_relax(visit *stay)
@@ -48,36 +52,27 @@ ptxrt_status context_leave(visit *stay, ptxrt_status status)
     return status;
 }
 
-static ptxrt_status furnish(visit *stay, context_life *life)
-{
-    ptxrt_device *device = stay->device;
-
-    TRY(DRIVER_CALL(device->api, cuCtxGetId, life->context, &life->id));
-    TRY(make_current(stay, life->context));
-    return device->has_pools ? scratch_pool_create(device, &life->pool) : PTXRT_OK;
-}
-
 /* Retaining wakes a context that was reset. A reset leaves our earlier hold in place, so one of
  * the two is released, and the device always has exactly one. */
-static ptxrt_status begin_life(visit *stay)
+static ptxrt_status begin_life(ptxrt_device *device)
 {
-    ptxrt_device *device = stay->device;
     context_life *life = calloc(1, sizeof *life);
 
     if (!life)
         return fail_no_memory();
-    life->earlier = atomic_load(&device->life);
+    life->earlier = atomic_load(&device->primary);
     ptxrt_status status =
         DRIVER_CALL(device->api, cuDevicePrimaryCtxRetain, &life->context, device->handle);
     if (status != PTXRT_OK) {
         free(life);
         return status;
     }
-    status = furnish(stay, life);
+    status = DRIVER_CALL(device->api, cuCtxGetId, life->context, &life->id);
+    scratch_pool_destroy(device->api, &device->primary_pool);
     if (status != PTXRT_OK || life->earlier)
         device->api->cuDevicePrimaryCtxRelease_v2(device->handle);
     if (status == PTXRT_OK)
-        atomic_store(&device->life, life);
+        atomic_store(&device->primary, life);
     else
         free(life);
     return status;
@@ -89,8 +84,13 @@ ptxrt_status context_open(ptxrt_device *device)
     ptxrt_status status = context_relax(&stay);
 
     if (status == PTXRT_OK)
-        status = begin_life(&stay);
+        status = begin_life(device);
     return context_leave(&stay, status);
+}
+
+static bool means_no_context(CUresult result)
+{
+    return result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT;
 }
 
 static inline ptxrt_status check_alive(const driver *api, const context_life *life, bool *alive)
@@ -99,43 +99,117 @@ static inline ptxrt_status check_alive(const driver *api, const context_life *li
     CUresult result = api->cuCtxGetId(life->context, &id);
 
     *alive = result == CUDA_SUCCESS && id == life->id;
-    if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT)
-        return PTXRT_OK;
-    return driver_check(api, result, "cuCtxGetId");
+    return means_no_context(result) ? PTXRT_OK : driver_check(api, result, "cuCtxGetId");
 }
 
 COLD static ptxrt_status renew(ptxrt_device *device, const context_life *dead)
 {
     ptxrt_status status = PTXRT_OK;
 
-    pthread_mutex_lock(&device->renewing);
-    if (atomic_load(&device->life) == dead) {
+    pthread_mutex_lock(&device->growing);
+    if (atomic_load(&device->primary) == dead) {
         log_line(&device->runtime->log, PTXRT_LOG_DEBUG,
                  "%s: the context was reset, so kernels will be loaded again", device->name);
         status = context_open(device);
     }
-    pthread_mutex_unlock(&device->renewing);
+    pthread_mutex_unlock(&device->growing);
     return status;
 }
 
-ptxrt_status context_enter(ptxrt_device *device, visit *stay)
+static inline ptxrt_status begin_visit(ptxrt_device *device, visit *stay, CUcontext *current)
+{
+    *stay = (visit){.device = device, .life = atomic_load(&device->primary)};
+    if (!device_is_usable(device))
+        return device_fail_unusable(device);
+    return DRIVER_CALL(device->api, cuCtxGetCurrent, current);
+}
+
+static inline ptxrt_status enter_primary(visit *stay, CUcontext current)
 {
     bool alive;
 
-    *stay = (visit){.device = device, .life = atomic_load(&device->life)};
-    if (!device_is_usable(device))
-        return device_fail_unusable(device);
-    TRY(check_alive(device->api, stay->life, &alive));
+    TRY(check_alive(stay->device->api, stay->life, &alive));
     if (!alive) {
-        TRY(renew(device, stay->life));
-        stay->life = atomic_load(&device->life);
+        TRY(renew(stay->device, stay->life));
+        stay->life = atomic_load(&stay->device->primary);
     }
-    return make_current(stay, stay->life->context);
+    return switch_context(stay, current, stay->life->context);
+}
+
+ptxrt_status context_enter_primary(ptxrt_device *device, visit *stay)
+{
+    CUcontext current;
+
+    TRY(begin_visit(device, stay, &current));
+    return enter_primary(stay, current);
+}
+
+/* A new context may have an old one's handle, but never its id. */
+static context_life *find_callers_life(ptxrt_device *device, unsigned long long id)
+{
+    context_life *life = atomic_load(&device->callers);
+
+    while (life && life->id != id)
+        life = life->earlier;
+    return life;
+}
+
+COLD static context_life *add_callers_life(ptxrt_device *device, CUcontext context,
+                                           unsigned long long id)
+{
+    pthread_mutex_lock(&device->growing);
+    context_life *life = find_callers_life(device, id);
+    if (!life && (life = calloc(1, sizeof *life))) {
+        life->context = context;
+        life->id = id;
+        life->is_callers = true;
+        life->earlier = atomic_load(&device->callers);
+        atomic_store(&device->callers, life);
+    }
+    pthread_mutex_unlock(&device->growing);
+    return life;
+}
+
+/* `wanted` is not the device's primary context, and may be another device's. */
+__attribute__((noinline)) static ptxrt_status enter_other(visit *stay, CUcontext current,
+                                                          CUcontext wanted, bool is_streams)
+{
+    ptxrt_device *device = stay->device;
+    CUdevice owner = device->handle;
+    unsigned long long id;
+
+    TRY(switch_context(stay, current, wanted));
+    CUresult result = device->api->cuCtxGetDevice(&owner);
+    if (!is_streams && (means_no_context(result) || owner != device->handle))
+        return enter_primary(stay, current);
+    TRY(driver_check(device->api, result, "cuCtxGetDevice"));
+    if (owner != device->handle)
+        return fail(PTXRT_INVALID, "the stream belongs to another GPU than %s", device->name);
+
+    TRY(DRIVER_CALL(device->api, cuCtxGetId, wanted, &id));
+    stay->life = find_callers_life(device, id);
+    if (!stay->life)
+        stay->life = add_callers_life(device, wanted, id);
+    return stay->life ? PTXRT_OK : fail_no_memory();
+}
+
+ptxrt_status context_enter(ptxrt_device *device, CUstream stream, visit *stay)
+{
+    bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    CUcontext current;
+
+    TRY(begin_visit(device, stay, &current));
+    CUcontext wanted = current;
+    if (!is_default)
+        TRY(DRIVER_CALL(device->api, cuStreamGetCtx, stream, &wanted));
+    if (wanted && wanted != stay->life->context)
+        return enter_other(stay, current, wanted, !is_default);
+    return enter_primary(stay, current);
 }
 
 context_life *context_if_alive(ptxrt_device *device)
 {
-    context_life *life = atomic_load(&device->life);
+    context_life *life = atomic_load(&device->primary);
     bool alive = false;
 
     if (life && device_is_usable(device))
@@ -143,21 +217,34 @@ context_life *context_if_alive(ptxrt_device *device)
     return alive ? life : NULL;
 }
 
+/* The caller's other contexts may be gone, and a dead handle must not even be asked about. Their
+ * modules go when they do. */
+static void unload_from_current(ptxrt_device *device)
+{
+    unsigned long long id;
+
+    if (!atomic_load(&device->callers) || device->api->cuCtxGetId(NULL, &id) != CUDA_SUCCESS)
+        return;
+    context_life *life = find_callers_life(device, id);
+    if (life)
+        module_cache_unload(&life->modules, device->api);
+}
+
 static ptxrt_status destroy_handles(visit *stay, context_life *life)
 {
-    const driver *api = stay->device->api;
+    ptxrt_device *device = stay->device;
     bool alive;
 
     TRY(context_relax(stay));
-    TRY(check_alive(api, life, &alive));
+    scratch_pool_destroy(device->api, &device->primary_pool);
+    scratch_pool_destroy(device->api, &device->callers_pool);
+    TRY(check_alive(device->api, life, &alive));
     if (!alive)
         return PTXRT_OK;
     TRY(make_current(stay, life->context));
-    module_cache_unload(&life->modules, api);
+    module_cache_unload(&life->modules, device->api);
     if (life->cluster_probe)
-        api->cuModuleUnload(life->cluster_probe);
-    if (life->pool)
-        api->cuMemPoolDestroy(life->pool);
+        device->api->cuModuleUnload(life->cluster_probe);
     return PTXRT_OK;
 }
 
@@ -174,21 +261,28 @@ static void release_context(ptxrt_device *device, context_life *life)
                  device->name, ptxrt_last_error());
     if (stay.pushed)
         device->api->cuCtxPopCurrent_v2(&popped);
+    unload_from_current(device);
     device->api->cuDevicePrimaryCtxRelease_v2(device->handle);
     if (stay.relaxed)
         device->api->cuThreadExchangeStreamCaptureMode(&stay.capture_mode);
 }
 
-void context_close(ptxrt_device *device)
+static void free_lives(context_life *life)
 {
-    context_life *life = atomic_load(&device->life);
-
-    if (life && device_is_usable(device))
-        release_context(device, life);
     while (life) {
         context_life *earlier = life->earlier;
         module_cache_free(&life->modules);
         free(life);
         life = earlier;
     }
+}
+
+void context_close(ptxrt_device *device)
+{
+    context_life *life = atomic_load(&device->primary);
+
+    if (life && device_is_usable(device))
+        release_context(device, life);
+    free_lives(life);
+    free_lives(atomic_load(&device->callers));
 }

@@ -166,7 +166,7 @@ static ptxrt_status set_up(ptxrt_device *device, device_name *name)
 static void destroy(ptxrt_device *device)
 {
     context_close(device);
-    pthread_mutex_destroy(&device->renewing);
+    pthread_mutex_destroy(&device->growing);
     free(device);
 }
 
@@ -187,7 +187,7 @@ ptxrt_status ptxrt_device_open(ptxrt_runtime *runtime, const char *name, ptxrt_d
     opened->info.model = opened->model;
     opened->info.target = &opened->target;
     opened->info.limits = &opened->limits;
-    pthread_mutex_init(&opened->renewing, NULL);
+    pthread_mutex_init(&opened->growing, NULL);
 
     ptxrt_status status = set_up(opened, &parsed);
     if (status != PTXRT_OK) {

@@ -3,15 +3,15 @@
 
 #include "cache/module_cache.h"
 #include "driver/device_name.h"
-#include "runtime.h"
+#include "runtime/runtime.h"
 
 #include <stdatomic.h>
 
-/* One life of the primary context, and the handles that die when the application resets it. */
+/* A context that kernels are loaded in, until the application resets or destroys it. */
 typedef struct context_life {
     CUcontext context;
     unsigned long long id;
-    CUmemoryPool pool; /* NULL where the device has no pools */
+    bool is_callers; /* a green context or one from cuCtxCreate, rather than the primary one */
     module_cache modules;
     CUmodule cluster_probe; /* or NULL; kept, since unloading can spoil another thread's capture */
     struct context_life *earlier; /* kept until closing, since other threads may still read it */
@@ -21,8 +21,10 @@ struct ptxrt_device {
     ptxrt_runtime *runtime;
     const driver *api; /* NULL for a bare target */
     CUdevice handle;
-    _Atomic(context_life *) life;
-    pthread_mutex_t renewing; /* held to replace `life` */
+    _Atomic(context_life *) primary, callers; /* two lists, the newest first */
+    /* Each is made when a call first needs it. A pool belongs to no context, and outlives them. */
+    _Atomic(CUmemoryPool) primary_pool, callers_pool;
+    pthread_mutex_t growing; /* held to add a life or a pool */
     bool has_pools;
 
     ptxrt_device_info info;
@@ -49,8 +51,10 @@ static inline bool device_is_usable(const ptxrt_device *device)
 
 COLD ptxrt_status device_fail_unusable(const ptxrt_device *device);
 
-/* Makes the context current. Call context_leave() whether or not it succeeds. */
-ptxrt_status context_enter(ptxrt_device *device, visit *stay);
+/* Makes the stream's context current. That of a default stream is the current context if it is on
+ * this device, and else the primary one. Call context_leave() whether or not these succeed. */
+ptxrt_status context_enter(ptxrt_device *device, CUstream stream, visit *stay);
+ptxrt_status context_enter_primary(ptxrt_device *device, visit *stay);
 
 /* Until leaving, allows the calls that another thread's graph capture would forbid. */
 ptxrt_status context_relax(visit *stay);
@@ -61,13 +65,13 @@ ptxrt_status context_leave(visit *stay, ptxrt_status status);
 ptxrt_status context_open(ptxrt_device *device);
 void context_close(ptxrt_device *device);
 
-/* The context's current life, if it has not been reset; else NULL. */
+/* The primary context's life, if it has not been reset; else NULL. */
 context_life *context_if_alive(ptxrt_device *device);
 
 /* Lowers the limit on clusters to what the driver can launch. */
 ptxrt_status device_measure_clusters(ptxrt_device *device);
 
-ptxrt_status scratch_pool_create(const ptxrt_device *device, CUmemoryPool *pool);
+void scratch_pool_destroy(const driver *api, _Atomic(CUmemoryPool) *pool);
 ptxrt_status scratch_take(visit *stay, uint64_t bytes, CUstream stream, CUdeviceptr *address);
 ptxrt_status scratch_give_back(visit *stay, CUdeviceptr address, CUstream stream,
                                ptxrt_status status);

@@ -1,7 +1,12 @@
 /* Scratch comes from a private pool in stream order, so no two calls in flight share any. */
 #include "device.h"
 
-ptxrt_status scratch_pool_create(const ptxrt_device *device, CUmemoryPool *pool)
+static ptxrt_status fail_without_pools(const ptxrt_device *device)
+{
+    return fail(PTXRT_UNSUPPORTED, "%s has no memory pools", device->name);
+}
+
+static ptxrt_status create_pool(const ptxrt_device *device, CUmemoryPool *pool)
 {
     const driver *api = device->api;
     CUmemPoolProps properties = {
@@ -13,11 +18,11 @@ ptxrt_status scratch_pool_create(const ptxrt_device *device, CUmemoryPool *pool)
     uint64_t keep_everything = UINT64_MAX;
     int never = 0;
 
+    if (!device->has_pools)
+        return fail_without_pools(device);
     CUresult result = api->cuMemPoolCreate(pool, &properties);
-    if (result == CUDA_ERROR_NOT_SUPPORTED) {
-        *pool = NULL;
-        return PTXRT_OK;
-    }
+    if (result == CUDA_ERROR_NOT_SUPPORTED)
+        return fail_without_pools(device);
     TRY(driver_check(api, result, "cuMemPoolCreate"));
     ptxrt_status status = DRIVER_CALL(api, cuMemPoolSetAttribute, *pool,
                                       CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep_everything);
@@ -29,18 +34,41 @@ ptxrt_status scratch_pool_create(const ptxrt_device *device, CUmemoryPool *pool)
     return status;
 }
 
+/* A pool reserves more addresses than the GPU has memory, so only a call that needs it asks. */
+COLD static ptxrt_status add_pool(ptxrt_device *device, _Atomic(CUmemoryPool) *pool)
+{
+    ptxrt_status status = PTXRT_OK;
+    CUmemoryPool made;
+
+    pthread_mutex_lock(&device->growing);
+    if (!atomic_load(pool)) {
+        status = create_pool(device, &made);
+        atomic_store(pool, status == PTXRT_OK ? made : NULL);
+    }
+    pthread_mutex_unlock(&device->growing);
+    return status == PTXRT_OK ? status
+                              : fail_adding(status, "; pass your own in ptxrt_run_options");
+}
+
+void scratch_pool_destroy(const driver *api, _Atomic(CUmemoryPool) *pool)
+{
+    CUmemoryPool old = atomic_exchange(pool, NULL);
+
+    if (old)
+        api->cuMemPoolDestroy(old);
+}
+
 ptxrt_status scratch_take(visit *stay, uint64_t bytes, CUstream stream, CUdeviceptr *address)
 {
-    CUmemoryPool pool = stay->life->pool;
+    ptxrt_device *device = stay->device;
+    _Atomic(CUmemoryPool) *pool =
+        stay->life->is_callers ? &device->callers_pool : &device->primary_pool;
 
-    if (!pool)
-        return fail(PTXRT_UNSUPPORTED,
-                    "the call needs %llu bytes of scratch, and %s has no memory pools; pass your "
-                    "own in ptxrt_run_options",
-                    (unsigned long long)bytes, stay->device->name);
     TRY(context_relax(stay));
-    ptxrt_status status =
-        DRIVER_CALL(stay->device->api, cuMemAllocFromPoolAsync, address, bytes, pool, stream);
+    ptxrt_status status = atomic_load(pool) ? PTXRT_OK : add_pool(device, pool);
+    if (status == PTXRT_OK)
+        status = DRIVER_CALL(device->api, cuMemAllocFromPoolAsync, address, bytes,
+                             atomic_load(pool), stream);
     if (status != PTXRT_OK)
         error_prepend("cannot get %llu bytes of scratch: ", (unsigned long long)bytes);
     return status;

@@ -18,6 +18,10 @@ typedef struct CUmemPoolHandle_st *CUmemoryPool;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
 
+/* Like NULL, these name a default stream of whichever context is current. */
+#define CU_STREAM_LEGACY ((CUstream)0x1)
+#define CU_STREAM_PER_THREAD ((CUstream)0x2)
+
 #define CUDA_CONSTANTS(X)                                                                          \
     X(CUDA_SUCCESS, 0)                                                                             \
     X(CUDA_ERROR_INVALID_VALUE, 1)                                                                 \
@@ -130,6 +134,7 @@ typedef struct CUmemPoolProps {
     X(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device))                            \
     X(cuDevicePrimaryCtxRelease_v2, (CUdevice device))                                             \
     X(cuCtxGetCurrent, (CUcontext * context))                                                      \
+    X(cuCtxGetDevice, (CUdevice * device))                                                         \
     X(cuCtxPushCurrent_v2, (CUcontext context))                                                    \
     X(cuCtxPopCurrent_v2, (CUcontext * context))                                                   \
     X(cuCtxGetId, (CUcontext context, unsigned long long *id))                                     \
@@ -156,11 +161,14 @@ typedef struct CUmemPoolProps {
     X(cuMemAllocFromPoolAsync,                                                                     \
       (CUdeviceptr * address, size_t bytes, CUmemoryPool pool, CUstream stream))                   \
     X(cuMemFreeAsync, (CUdeviceptr address, CUstream stream))                                      \
+    X(cuStreamGetCtx, (CUstream stream, CUcontext * context))                                      \
     X(cuStreamSynchronize, (CUstream stream))                                                      \
     X(cuThreadExchangeStreamCaptureMode, (int *mode))
 
 /* What only an application calls. The emulator has these too, so that tests can play one. */
 #define CUDA_APPLICATION_FUNCTIONS(X)                                                              \
+    X(cuCtxCreate_v2, (CUcontext * context, unsigned flags, CUdevice device))                      \
+    X(cuCtxDestroy_v2, (CUcontext context))                                                        \
     X(cuCtxSetCurrent, (CUcontext context))                                                        \
     X(cuDevicePrimaryCtxReset_v2, (CUdevice device))                                               \
     X(cuStreamCreate, (CUstream * stream, unsigned flags))                                         \

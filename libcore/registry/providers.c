@@ -61,18 +61,18 @@ static inline route *find_route(const registry *plugins, const char *name)
 static ptxrt_status add_route(registry *plugins, arena *memory, const char *name,
                               const provider *kernel)
 {
-    route *added = arena_alloc(memory, 1, sizeof *added), *last = find_route(plugins, name);
+    route *added = arena_alloc(memory, 1, sizeof *added), *first = find_route(plugins, name);
 
     if (!added)
         return fail_no_memory();
     added->to = kernel;
-    if (!last) {
+    if (!first) {
+        added->last = added;
         HASH_ADD_KEYPTR(hh, plugins->routes, name, strlen(name), added);
         return added->hh.tbl ? PTXRT_OK : fail_no_memory();
     }
-    while (last->next)
-        last = last->next;
-    last->next = added;
+    first->last->next = added;
+    first->last = added;
     return PTXRT_OK;
 }
 

@@ -5,6 +5,16 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+static const plugin *first_named(const registry *plugins, const char *name)
+{
+    plugin *found;
+
+    HASH_FIND_STR(plugins->by_name, name, found);
+    return found;
+}
 
 static plugin *add_file(registry *plugins, arena *memory, const char *path)
 {
@@ -16,17 +26,12 @@ static plugin *add_file(registry *plugins, arena *memory, const char *path)
         return NULL;
     file->info.path = path;
     file->info.name = arena_printf(memory, "%.*s", (int)length, name);
-    return memory->exhausted ? NULL : file;
-}
-
-static const plugin *first_named(const registry *plugins, const plugin *file)
-{
-    for (size_t i = 0; i < plugins->files.count; i++) {
-        const plugin *earlier = plugins->files.at[i];
-        if (strcmp(earlier->info.name, file->info.name) == 0)
-            return earlier;
-    }
-    return file;
+    if (memory->exhausted)
+        return NULL;
+    if (first_named(plugins, file->info.name))
+        return file;
+    HASH_ADD_KEYPTR(hh, plugins->by_name, file->info.name, length, file);
+    return file->hh.tbl ? file : NULL;
 }
 
 static ptxrt_status consider_file(registry *plugins, const config *settings, const char *path)
@@ -37,7 +42,7 @@ static ptxrt_status consider_file(registry *plugins, const config *settings, con
     if (!file)
         return fail_no_memory();
     ptxrt_plugin_info *info = &file->info;
-    const plugin *first = first_named(plugins, file);
+    const plugin *first = first_named(plugins, info->name);
     const rule *line = config_last_match(&settings->plugin_rules, info->name, base_name(path));
     if (first != file) {
         info->state = PTXRT_STATE_SHADOWED;
@@ -194,6 +199,7 @@ ptxrt_status registry_load(registry *plugins, const config *settings,
 void registry_free(registry *plugins)
 {
     HASH_CLEAR(hh, plugins->routes);
+    HASH_CLEAR(hh, plugins->by_name);
     for (size_t i = 0; i < plugins->files.count; i++) {
         plugin *file = plugins->files.at[i];
         if (file->handle)

@@ -14,6 +14,7 @@ typedef struct plugin {
     ptxrt_plugin functions;
     ptxrt_kernel_spec *kernels; /* checked, and in this host's struct sizes */
     uint32_t kernel_count;
+    UT_hash_handle hh;
 } plugin;
 
 enum { FIRST_ATTRIBUTE = PTXRT_MAX_OPERANDS, INITIALS = 32 };
@@ -40,12 +41,14 @@ static inline size_t initial_of(const char *name)
 typedef struct route {
     const provider *to;
     struct route *next; /* asked if this one cannot serve */
+    struct route *last; /* of the chain, in its first only */
     UT_hash_handle hh;
 } route;
 
 typedef struct registry {
-    list files;     /* plugin, in order of precedence */
-    list providers; /* likewise, those that are off included */
+    list files;      /* plugin, in order of precedence */
+    list providers;  /* likewise, those that are off included */
+    plugin *by_name; /* the first file of each name */
     route *routes;
 } registry;
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* The settings that are not defaults, as "section.key=value@origin|" with the sandbox as "$". */
@@ -218,6 +219,36 @@ START_TEST(the_shipped_file_sets_nothing_and_its_examples_are_right)
 }
 END_TEST
 
+static const char *const pipe_names[] = {"test.conf", "test.conf.d/1.conf"};
+
+START_TEST(refuses_a_named_pipe_at_once)
+{
+    ptxrt_open_options options = {.size = sizeof options, .config_file = "test.conf"};
+
+    write_text("test.conf", "");
+    write_text("test.conf.d/1.conf", "");
+    ck_assert(unlink(pipe_names[_i]) == 0 && mkfifo(pipe_names[_i], 0644) == 0);
+    EXPECT_FAILURE(ptxrt_open(&options, &test_runtime), PTXRT_BAD_CONFIG,
+                   ".conf: it is a named pipe");
+}
+END_TEST
+
+START_TEST(waits_for_a_shell_s_pipe)
+{
+    /* NOLINTNEXTLINE(cert-env33-c) */
+    FILE *shell = popen("sleep 0.05; printf '[device]\\ndefault = target:sm_75\\n'", "r");
+    char path[32];
+
+    ck_assert_ptr_nonnull(shell);
+    snprintf(path, sizeof path, "/dev/fd/%d", fileno(shell));
+    EXPECT_OK(ptxrt_open(&(ptxrt_open_options){sizeof(ptxrt_open_options), .config_file = path},
+                         &test_runtime));
+    EXPECT_OK(ptxrt_device_open(test_runtime, NULL, &test_device));
+    ck_assert_str_eq(ptxrt_device_describe(test_device)->name, "target:sm_75");
+    ck_assert_int_eq(pclose(shell), 0);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("config");
@@ -228,6 +259,8 @@ int main(void)
     tcase_add_loop_test(tests, warns_of_an_unknown_key, 0, COUNT_OF(oddities));
     tcase_add_test(tests, reads_long_comments_and_values);
     tcase_add_test(tests, refuses_input_past_its_limits);
+    tcase_add_loop_test(tests, refuses_a_named_pipe_at_once, 0, COUNT_OF(pipe_names));
+    tcase_add_test(tests, waits_for_a_shell_s_pipe);
     tcase_add_test(tests, knows_this_host_and_user);
     tcase_add_test(tests, reads_the_first_release_s_file);
     tcase_add_test(tests, the_shipped_file_sets_nothing_and_its_examples_are_right);

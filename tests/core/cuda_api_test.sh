@@ -19,6 +19,8 @@ cd "$work"
 enums='CUdevice_attribute|CUjit_option|CUjitInputType|CUfunction_attribute|CUmemPool_attribute'
 enums="$enums|CUstreamCaptureMode|CUstreamCaptureStatus"
 cc -E -P "$toolkit" | sed -E "/cuGetErrorString/,\$ s/\\b($enums)\\b/int/g" >theirs.h
+# Newer headers hide the form that CUDA 12.0 has.
+sed -n 's/CUDAAPI \(cuCtxCreate_v2(.*;\)/\1/p' "$toolkit" >>theirs.h
 cc -E -dM "$toolkit" | grep '^#define CU_[A-Z_]* ' >>theirs.h
 cc -E -dM "$ours" | grep -E '^#define CUDA_(CONSTANTS|[A-Z_]*FUNCTIONS)\(' >>theirs.h
 
@@ -41,6 +43,7 @@ CUDA_APPLICATION_FUNCTIONS(SAME_TYPE)
 int main(void)
 {
     CUDA_CONSTANTS(CONSTANT)
+    SHOW(CU_STREAM_LEGACY) SHOW(CU_STREAM_PER_THREAD)
     TYPE(CUresult) TYPE(CUdevice) TYPE(CUdeviceptr)
     TYPE(CUlaunchAttribute) TYPE(CUlaunchConfig) TYPE(CUmemPoolProps)
     FIELD(CUlaunchAttribute, id) FIELD(CUlaunchAttribute, value.clusterDim.z)

@@ -222,6 +222,68 @@ START_TEST(with_no_pools_it_asks_for_the_caller_s_scratch)
 }
 END_TEST
 
+static CUresult refuse_a_pool(shim_function function, const char *name)
+{
+    (void)name;
+    return function == SHIM_cuMemPoolCreate ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+START_TEST(only_a_call_that_needs_scratch_misses_the_pool)
+{
+    shim_controls *shim = load_shim();
+
+    shim->meddle = refuse_a_pool;
+    start_toy(NULL, "cuda:0");
+    EXPECT_OK(TOY_RUN(test_device, "scale"));
+    EXPECT_FAILURE(TOY_RUN(test_device, "reverse"), PTXRT_NO_MEMORY,
+                   "416 bytes of scratch...cuMemPoolCreate...pass your own");
+    shim->meddle = NULL;
+    EXPECT_OK(TOY_RUN(test_device, "reverse"));
+}
+END_TEST
+
+static long held(const shim_controls *shim, shim_function taken, shim_function given_back)
+{
+    return shim->successes[taken] - shim->successes[given_back];
+}
+
+START_TEST(a_reset_leaves_no_pool_behind)
+{
+    shim_controls *shim = load_shim();
+    CUdevice gpu;
+
+    start_toy(NULL, "cuda:0");
+    load_application_driver();
+    EXPECT_CUDA(app.cuDeviceGet(&gpu, 0));
+    for (int round = 0; round < 3; round++) {
+        EXPECT_OK(TOY_RUN(test_device, "reverse"));
+        ck_assert_int_eq(shim->successes[SHIM_cuMemPoolDestroy], round);
+        EXPECT_CUDA(app.cuDevicePrimaryCtxReset_v2(gpu));
+    }
+    stop();
+    ck_assert_int_eq(held(shim, SHIM_cuMemPoolCreate, SHIM_cuMemPoolDestroy), 0);
+}
+END_TEST
+
+START_TEST(closing_unloads_from_the_caller_s_current_context)
+{
+    shim_controls *shim = load_shim();
+    CUcontext own;
+    CUdevice gpu;
+
+    start_toy(NULL, "cuda:0");
+    load_application_driver();
+    EXPECT_CUDA(app.cuDeviceGet(&gpu, 0));
+    EXPECT_CUDA(app.cuCtxCreate_v2(&own, 0, gpu));
+    long pushes = shim->successes[SHIM_cuCtxPushCurrent_v2];
+    EXPECT_OK(TOY_RUN(test_device, "reverse"));
+    ck_assert_int_eq(shim->successes[SHIM_cuCtxPushCurrent_v2], pushes);
+    stop();
+    ck_assert_int_eq(held(shim, SHIM_cuModuleLoadData, SHIM_cuModuleUnload), 0);
+    ck_assert_int_eq(held(shim, SHIM_cuMemPoolCreate, SHIM_cuMemPoolDestroy), 0);
+}
+END_TEST
+
 static const struct {
     shim_function function;
     CUresult result;
@@ -307,6 +369,9 @@ int main(void)
     tcase_add_test(tests, a_bare_target_plans_but_cannot_run);
     tcase_add_test(tests, a_gpu_takes_managed_and_pinned_memory_but_not_the_host_s);
     tcase_add_test(tests, with_no_pools_it_asks_for_the_caller_s_scratch);
+    tcase_add_test(tests, only_a_call_that_needs_scratch_misses_the_pool);
+    tcase_add_test(tests, a_reset_leaves_no_pool_behind);
+    tcase_add_test(tests, closing_unloads_from_the_caller_s_current_context);
     tcase_add_loop_test(tests, explains_the_driver_s_errors, 0, COUNT_OF(troubles));
     tcase_add_test(tests, compiling_ahead_launches_nothing);
     tcase_add_test(tests, the_emulator_counts_each_operand_and_runs_chosen_blocks);

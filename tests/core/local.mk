@@ -36,8 +36,9 @@ core_tests = \
 	tests/core/registry_test \
 	tests/core/threads_test
 check_PROGRAMS += $(core_tests)
-TESTS += $(core_tests) tests/core/cuda_api_test.sh
-EXTRA_DIST += tests/core/cuda_api_test.sh tests/core/fuzz_config.c tests/core/samples
+TESTS += $(core_tests) tests/core/cuda_api_test.sh tests/core/layers_test.sh
+EXTRA_DIST += tests/core/cuda_api_test.sh tests/core/layers_test.sh \
+	tests/core/fuzz_config.c tests/core/samples
 
 tests_core_abi_test_CPPFLAGS = $(core_test_cppflags)
 tests_core_abi_test_LDADD = $(core_test_libs)

@@ -2,9 +2,12 @@
 #include "support/fixture.h"
 #include "support/toy_call.h"
 
+#include <dlfcn.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SEARCH "[search]\npath = plugins\n"
@@ -216,6 +219,81 @@ START_TEST(checks_the_options_of_opening)
 }
 END_TEST
 
+static const ptxrt_plugin *toy;
+
+/* The toy's key opens with the number that its kernel adds. */
+static ptxrt_status emit_one_more(const void *key, uint32_t key_bytes, const ptxrt_target *target,
+                                  ptxrt_host *host)
+{
+    uint32_t words[PTXRT_MAX_KEY_BYTES / 4];
+
+    memcpy(words, key, key_bytes);
+    words[0]++;
+    return toy->emit_ptx(words, key_bytes, target, host);
+}
+
+START_TEST(two_plugins_with_one_key_each_run_their_own_kernel)
+{
+    const ptxrt_open_options options = {
+        .size = sizeof options, .config_file = "test.conf", .plugin_file = PUPPET_PLUGIN};
+
+    toy = dlsym(dlopen(TOY_PLUGIN, RTLD_NOW), "ptxrt_plugin_descriptor");
+    *puppet_strings() = *toy;
+    puppet_strings()->emit_ptx = emit_one_more;
+    copy_file(TOY_PLUGIN, "plugins/toy.so");
+    write_text("test.conf", SEARCH);
+    EXPECT_OK(ptxrt_open(&options, &test_runtime));
+    EXPECT_OK(ptxrt_device_open(test_runtime, "emulator", &test_device));
+
+    toy_call call = {.device = test_device};
+    EXPECT_OK(toy_allocate(&call));
+    EXPECT_OK(toy_upload(&call, 0));
+    for (int turn = 0; turn < 4; turn++) {
+        call.kernel = turn % 2 ? "puppet/scale" : "toy/scale";
+        call.variant = 0;
+        EXPECT_OK(toy_launch(&call));
+        call.variant = turn % 2;
+        ck_assert_msg(toy_verify(&call) == PTXRT_OK, "%s ran the other's kernel", call.kernel);
+    }
+    EXPECT_OK(toy_release(&call));
+}
+END_TEST
+
+/* Links to one file, so that the system's loader loads only once and the time is ours. */
+static double seconds_to_open(int plugins)
+{
+    double least = INFINITY;
+    struct timespec begun, ended;
+    char path[32];
+
+    for (int i = count_files("plugins/many_*.so"); i < plugins; i++) {
+        snprintf(path, sizeof path, "plugins/many_%d.so", i);
+        ck_assert_int_eq(symlink("toy.so", path), 0);
+    }
+    for (int round = 0; round < 3; round++) {
+        stop();
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &begun);
+        EXPECT_OK(open_configured(SEARCH, &test_runtime));
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ended);
+        least = fmin(least, (double)(ended.tv_sec - begun.tv_sec) +
+                                1e-9 * (double)(ended.tv_nsec - begun.tv_nsec));
+    }
+    return least;
+}
+
+START_TEST(opening_takes_time_in_proportion_to_the_plugins)
+{
+    const ptxrt_kernel_info *last;
+
+    copy_file(TOY_PLUGIN, "plugins/toy.so");
+    double few = seconds_to_open(400), many = seconds_to_open(4000);
+    printf("400 plugins open in %.1f ms, and 4000 in %.1f ms\n", 1e3 * few, 1e3 * many);
+    ck_assert_double_lt(many, 25 * few);
+    EXPECT_OK(ptxrt_kernel_find(test_runtime, "scale", 4000, &last));
+    ck_assert_str_eq(last->plugin->name, "toy");
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("registry");
@@ -230,5 +308,7 @@ int main(void)
     tcase_add_test(tests, lists_why_each_is_on_or_off);
     tcase_add_test(tests, notices_lines_that_match_nothing);
     tcase_add_test(tests, checks_the_options_of_opening);
+    tcase_add_test(tests, two_plugins_with_one_key_each_run_their_own_kernel);
+    tcase_add_test(tests, opening_takes_time_in_proportion_to_the_plugins);
     return run_suite(suite);
 }

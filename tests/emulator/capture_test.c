@@ -10,8 +10,6 @@ enum {
     UNSUPPORTED = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
 };
 
-#define PER_THREAD_STREAM ((CUstream)2)
-
 static CUcontext context;
 static CUstream stream, other_stream;
 static CUmemoryPool pool;
@@ -172,10 +170,21 @@ START_TEST(a_graph_dies_with_its_module)
     ASSERT_REFUSED(driver.cuGraphLaunch(ready, stream), CUDA_ERROR_INVALID_HANDLE, "dead handle");
 }
 
+START_TEST(unloading_spoils_even_a_relaxed_capture)
+{
+    CUmodule module;
+
+    begin_capture(RELAXED, CU_STREAM_NON_BLOCKING);
+    ASSERT_OK(driver.cuModuleLoadData(&module, kernel_text(90, "")));
+    ASSERT_OK(driver.cuModuleUnload(module));
+    ASSERT_REFUSED(driver.cuStreamEndCapture(stream, &(CUgraph){0}),
+                   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "invalidated");
+}
+
 static void *query_own_stream(void *status)
 {
     driver.cuCtxSetCurrent(context);
-    driver.cuStreamIsCapturing(PER_THREAD_STREAM, status);
+    driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, status);
     return NULL;
 }
 
@@ -185,7 +194,7 @@ START_TEST(the_per_thread_stream_is_each_threads_own)
     int status = -1;
 
     begin_capture(RELAXED, 0);
-    ASSERT_OK(driver.cuStreamBeginCapture_v2(PER_THREAD_STREAM, LOCAL));
+    ASSERT_OK(driver.cuStreamBeginCapture_v2(CU_STREAM_PER_THREAD, LOCAL));
     query_own_stream(&status);
     ck_assert_int_eq(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
     ck_assert_int_eq(pthread_create(&thread, NULL, query_own_stream, &status), 0);
@@ -201,6 +210,7 @@ int main(void)
     tcase_add_loop_test(all, a_forbidden_call_fails_and_spoils_the_capture, 0, COUNT_OF(rules));
     tcase_add_test(all, a_call_with_scratch_replays_on_new_input);
     tcase_add_test(all, a_graph_dies_with_its_module);
+    tcase_add_test(all, unloading_spoils_even_a_relaxed_capture);
     tcase_add_test(all, the_per_thread_stream_is_each_threads_own);
     return run_suite(suite);
 }

@@ -148,7 +148,7 @@ START_TEST(each_listed_gpu_has_its_own_objects)
     ASSERT_REFUSED(launch_on(function, (geometry){0}, NULL, NULL), CUDA_ERROR_INVALID_HANDLE,
                    "function belongs to another context");
     ASSERT_REFUSED(driver.cuMemAllocFromPoolAsync(&address, 4, pool, NULL),
-                   CUDA_ERROR_INVALID_HANDLE, "pool belongs to another context");
+                   CUDA_ERROR_INVALID_HANDLE, "pool belongs to another device");
     ASSERT_REFUSED(driver.cuMemFree_v2(address), INVALID, "not a live allocation");
     ASSERT_OK(driver.cuCtxPopCurrent_v2(NULL));
     ASSERT_OK(launch_on(function, (geometry){0}, NULL, NULL));

@@ -65,8 +65,8 @@ typedef struct ptxrt_open_options {
  * NULL. The caller owns *runtime. Any thread. */
 ptxrt_status ptxrt_open(const ptxrt_open_options *options, ptxrt_runtime **runtime);
 
-/* Frees the runtime, and closes its devices that are still open. No other thread may be using
- * either. NULL is ignored. */
+/* Frees the runtime, and closes its devices that are still open, as ptxrt_device_close(). No other
+ * thread may be using either. NULL is ignored. */
 void ptxrt_close(ptxrt_runtime *runtime);
 
 typedef enum ptxrt_state {
@@ -145,7 +145,8 @@ uint32_t ptxrt_target_at(size_t index);
 ptxrt_status ptxrt_device_open(ptxrt_runtime *runtime, const char *name, ptxrt_device **device);
 
 /* Unloads the device's kernels, so its work must be done and its captured graphs never run again.
- * No other thread may be using it. NULL is ignored. */
+ * No other thread may be using it, and none may be capturing a graph on its GPU: the driver may end
+ * a capture when a kernel is unloaded. NULL is ignored. */
 void ptxrt_device_close(ptxrt_device *device);
 
 /* The device owns the result, which never changes. Any thread. */
@@ -248,7 +249,9 @@ static inline DLDataType ptxrt_dtype_to_dlpack(uint32_t dtype)
 typedef struct ptxrt_run_options {
     uint32_t size;
     uint32_t flags; /* PTXRT_RUN_* */
-    void *stream;   /* a CUstream or cudaStream_t; NULL is the default stream */
+    /* A CUstream or cudaStream_t, in whose context the call runs. NULL is the default stream of the
+     * current context if that is on the device, and else of the primary one. */
+    void *stream;
     /* Device memory aligned to PTXRT_SCRATCH_ALIGNMENT, used instead of the library's pool. */
     void *scratch;
     uint64_t scratch_bytes;

@@ -11,6 +11,7 @@
 
 ptxrt_runtime *test_runtime;
 ptxrt_device *test_device;
+application_driver app;
 
 static char sandboxes[PATH_MAX], own_sandbox[PATH_MAX], log_text[1 << 14];
 
@@ -202,4 +203,11 @@ shim_controls *load_shim(void)
 {
     /* Asked for a soname that it has already loaded, the loader searches no further. */
     return symbol_of(BUILD_DIR "/tests/core/shim/.libs/libcuda.so.1", "shim");
+}
+
+void load_application_driver(void)
+{
+#define RESOLVE(name, parameters) *(void **)&app.name = symbol_of("libcuda.so.1", #name);
+    CUDA_FUNCTIONS(RESOLVE)
+    CUDA_APPLICATION_FUNCTIONS(RESOLVE)
 }

@@ -55,4 +55,16 @@ ptxrt_plugin *puppet_strings(void);
 /* From then on, libcuda.so.1 is the shim. */
 shim_controls *load_shim(void);
 
+/* libcuda.so.1, as the application sees it. */
+typedef struct application_driver {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator, not an expression */
+#define DECLARE(name, parameters) CUresult(*name) parameters;
+    CUDA_FUNCTIONS(DECLARE)
+    CUDA_APPLICATION_FUNCTIONS(DECLARE)
+#undef DECLARE
+} application_driver;
+
+extern application_driver app;
+void load_application_driver(void);
+
 #endif

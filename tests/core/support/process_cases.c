@@ -1,28 +1,15 @@
 #include "process_cases.h"
 #include "toy_call.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The driver, as the application sees it. */
-static struct {
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator, not an expression */
-#define DECLARE(name, parameters) CUresult(*name) parameters;
-    CUDA_FUNCTIONS(DECLARE)
-    CUDA_APPLICATION_FUNCTIONS(DECLARE)
-} app;
-
 static CUcontext adopt_gpu(int ordinal, CUdevice *gpu)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
     CUcontext context;
 
-    ck_assert_ptr_nonnull(library);
-#define RESOLVE(name, parameters) *(void **)&app.name = dlsym(library, #name);
-    CUDA_FUNCTIONS(RESOLVE)
-    CUDA_APPLICATION_FUNCTIONS(RESOLVE)
+    load_application_driver();
     EXPECT_CUDA(app.cuInit(0));
     EXPECT_CUDA(app.cuDeviceGet(gpu, ordinal));
     EXPECT_CUDA(app.cuDevicePrimaryCtxRetain(&context, *gpu));
@@ -93,6 +80,9 @@ START_TEST(each_gpu_has_its_own_modules)
     stray.device = second;
     EXPECT_FAILURE(toy_launch(&stray), PTXRT_INVALID,
                    "'x' is on cuda:0, but the call runs on cuda:1");
+    EXPECT_FAILURE(ptxrt_synchronize(second, new_stream()), PTXRT_INVALID,
+                   "the stream belongs to another GPU than cuda:1");
+    ck_assert_ptr_eq(current_context(), context);
     EXPECT_OK(ptxrt_free(test_device, stray.x.data));
 }
 END_TEST
@@ -143,13 +133,13 @@ START_TEST(a_first_call_inside_a_capture_replays_right)
 }
 END_TEST
 
-static void *open_run_and_close(void *stream)
+/* Closing is the one thing that the manual forbids during a capture. */
+static void *open_and_run(void *stream)
 {
     ptxrt_device *device;
 
     EXPECT_OK(ptxrt_device_open(test_runtime, "cuda:0", &device));
     EXPECT_OK(TOY_RUN(device, "reverse", .variant = 5, .options.stream = stream));
-    ptxrt_device_close(device);
     return NULL;
 }
 
@@ -164,7 +154,7 @@ START_TEST(another_thread_s_capture_survives)
     toy_call call = {.device = test_device, .kernel = "scale", .options.stream = new_stream()};
     EXPECT_OK(toy_allocate(&call));
     EXPECT_CUDA(app.cuStreamBeginCapture_v2(call.options.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    on_another_thread(open_run_and_close, other);
+    on_another_thread(open_and_run, other);
     EXPECT_OK(toy_launch(&call));
     EXPECT_CUDA(app.cuStreamEndCapture(call.options.stream, &graph));
     replay(graph, &call);
@@ -185,6 +175,40 @@ START_TEST(uses_no_handle_from_before_a_reset)
             adopt_gpu(0, &gpu);
     }
     start_toy(NULL, "cuda:0");
+    EXPECT_OK(TOY_RUN(test_device, "reverse"));
+}
+END_TEST
+
+static const struct {
+    bool has_stream, is_current;
+} own_contexts[] = {{false, true}, {true, true}, {true, false}};
+
+START_TEST(runs_in_the_caller_s_own_context)
+{
+    CUdevice gpu;
+    CUcontext own, primary = adopt_gpu(0, &gpu);
+    CUgraph graph;
+
+    start_toy(NULL, "cuda:0");
+    EXPECT_OK(TOY_RUN(test_device, "reverse"));
+    for (int round = 0; round < 3; round++) {
+        EXPECT_CUDA(app.cuCtxCreate_v2(&own, 0, gpu));
+        CUstream stream = own_contexts[_i].has_stream ? new_stream() : CU_STREAM_PER_THREAD;
+        toy_call call = {.device = test_device, .kernel = "reverse", .options.stream = stream};
+        EXPECT_OK(toy_allocate(&call));
+
+        /* Work that went to any other stream would be missing from the graph. */
+        CUcontext current = own_contexts[_i].is_current ? own : primary;
+        EXPECT_CUDA(app.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        EXPECT_CUDA(app.cuCtxPushCurrent_v2(current));
+        EXPECT_OK(toy_launch(&call));
+        ck_assert_ptr_eq(current_context(), current);
+        EXPECT_CUDA(app.cuCtxPopCurrent_v2(&current));
+        EXPECT_CUDA(app.cuStreamEndCapture(stream, &graph));
+        replay(graph, &call);
+        EXPECT_OK(toy_release(&call));
+        EXPECT_CUDA(app.cuCtxDestroy_v2(own));
+    }
     EXPECT_OK(TOY_RUN(test_device, "reverse"));
 }
 END_TEST
@@ -294,6 +318,7 @@ Suite *process_suite(const char *name, int gpu_count, void (*prepare)(void))
     tcase_add_loop_test(tests, a_first_call_inside_a_capture_replays_right, 0, COUNT_OF(captures));
     tcase_add_test(tests, another_thread_s_capture_survives);
     tcase_add_test(tests, uses_no_handle_from_before_a_reset);
+    tcase_add_loop_test(tests, runs_in_the_caller_s_own_context, 0, COUNT_OF(own_contexts));
     tcase_add_test(tests, a_child_forked_before_any_device_can_use_the_gpu);
     tcase_add_test(tests, a_child_forked_later_is_told_why_it_cannot);
     tcase_add_test(tests, opens_and_closes_again_and_again);

@@ -2,7 +2,7 @@
 #ifndef LIBCORE_HOST_H
 #define LIBCORE_HOST_H
 
-#include "registry/registry.h"
+#include "registry.h"
 
 enum { REASON_BYTES = 512 };
 

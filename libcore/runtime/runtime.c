@@ -111,3 +111,17 @@ ptxrt_status ptxrt_kernel_find(const ptxrt_runtime *runtime, const char *kernel,
         *info = &found->to->info;
     return PTXRT_OK;
 }
+
+ptxrt_status ptxrt_cache_list(const ptxrt_runtime *runtime, ptxrt_cache_visit_fn *visit, void *user)
+{
+    if (!runtime || !visit)
+        return fail_null("runtime and visit");
+    return cache_directory_list(&runtime->settings, visit, user);
+}
+
+ptxrt_status ptxrt_cache_clear(const ptxrt_runtime *runtime, size_t *removed)
+{
+    if (!runtime)
+        return fail_null("runtime");
+    return cache_directory_clear(&runtime->settings, removed);
+}
