@@ -20,6 +20,13 @@ tools_libinput_la_SOURCES = \
 tools_libinput_la_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags)
 tools_libinput_la_LIBADD = -lm
 
+# The kernel tests look for spills with this too.
+noinst_LTLIBRARIES += tools/libassembler.la
+tools_libassembler_la_SOURCES = \
+	tools/check/assembler.c tools/check/assembler.h \
+	tools/check/scratch_directory.c tools/check/scratch_directory.h
+tools_libassembler_la_CPPFLAGS = $(tools_libinput_la_CPPFLAGS)
+
 bin_PROGRAMS += tools/ptxrt
 tools_ptxrt_SOURCES = \
 	tools/calls/buffers.c tools/calls/buffers.h \
@@ -51,7 +58,8 @@ tools_ptxrt_SOURCES = \
 	tools/report.c tools/report.h \
 	tools/tensors/print.c tools/tensors/print.h
 tools_ptxrt_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
-tools_ptxrt_LDADD = tools/libinput.la libcore/libptxrt.la $(JANSSON_LIBS) $(XXHASH_LIBS)
+tools_ptxrt_LDADD = tools/libassembler.la tools/libinput.la libcore/libptxrt.la \
+	$(JANSSON_LIBS) $(XXHASH_LIBS)
 
 dist_man_MANS += tools/ptxrt.1
 

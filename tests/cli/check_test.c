@@ -29,7 +29,7 @@ static const script sound_plugins[] = {
     {"pose_as_gpu; " WITH_FAULT("none"), 0, "ptxas      passed~gpu        passed: 7 runs"},
     {WITH_FAULT("prints") " --json 2>log", 0,
      "{'plugins':[{'path':'~','passed':true,'stages':[{'name':'load','result':'passed','count':1,"
-     "'reason':null,'findings':[]},~'findings':0}"},
+     "'reason':null,'findings':[],'notes':[]},~'findings':0}"},
 };
 
 static const script faulty_plugins[] = {
@@ -87,6 +87,18 @@ static const script surroundings[] = {
      "ptxas      FAILED~line 7: no good"},
     {"fake_ptxas 'echo Unsupported .version 8.0 >&2; exit 1'; ptxrt check \"$SAMPLE\"", 0,
      "ptxas      skipped: this ptxas is too old"},
+    {"fake_ptxas 'echo \"$*\" >>seen'; cp bin/ptxas bin/nvlink; mkdir tmp; "
+     "TMPDIR=tmp ptxrt check \"$SAMPLE\" >log && rmdir tmp && cat seen",
+     0, " -c -o ~module.o ~module.ptx\n~module.cubin ~module.o\n"},
+    {"fake_ptxas :; echo 'echo undefined reference; exit 1' >>bin/nvlink; ptxrt check \"$SAMPLE\"",
+     1, "ptxas      FAILED~undefined reference"},
+    {"fake_ptxas 'echo 40 bytes stack frame, 72 bytes spill stores; echo Used 80 registers'; "
+     "ptxrt check \"$SAMPLE\"",
+     0,
+     "ptxas      passed~note:~'bytes' spills 72 bytes and has a stack of 40, at 80 registers~no "
+     "findings"},
+    {"fake_ptxas :; TMPDIR=absent ptxrt check \"$SAMPLE\"", 0,
+     "ptxas      skipped: cannot make a directory in absent"},
     /* The real one, or else a skip that says so. */
     {"ptxrt check \"$SAMPLE\" >log && if command -v ptxas; then grep 'ptxas  *passed' log; "
      "else grep 'skipped: ptxas is not on PATH' log; fi",

@@ -157,6 +157,8 @@ static const script planning[] = {
     {"pose_as_gpu; ptxrt bench copy x=f32:4000 --device cuda:0 --json", 0,
      "'device':'cuda:0'~'least_bytes':32000,'us':~'fastest_us':~'slowest_us':~'gbps':~'copy_gbps':"
      "~'copy_share':~'batches':11,'batch_calls':~'buffer_sets':"},
+    {"pose_as_gpu; \"$BUILD/tests/kernels/harness/harness_test\" cuda:0", 0,
+     "SKIP: reduce_sum x=f16:1000000000x1024~GiB, and cuda:0 has~Failures: 0"},
     {"pose_as_gpu; ptxrt bench copy x=f32:0 --device cuda:0", 1, "nothing to time"},
     {"pose_as_gpu; ptxrt run copy x=\"$NPY/f32.npy\" y=a.npy --config /dev/null && "
      "cmp a.npy \"$NPY/f32.npy\"",

@@ -23,8 +23,8 @@ static const char prelude[] =
     /* The emulator then stands in for the driver, and so for a GPU. */
     "pose_as_gpu() { mkdir lib; export LD_LIBRARY_PATH=\"$PWD/lib\"\n"
     "    ln -s \"$BUILD/libcore/.libs/ptxrt/emulator.so\" lib/libcuda.so.1; }\n"
-    "fake_ptxas() { mkdir bin; printf '#!/bin/sh\\n%s\\n' \"$1\" >bin/ptxas; chmod +x bin/ptxas\n"
-    "    PATH=$PWD/bin:$PATH; }\n"
+    "fake_ptxas() { mkdir bin; printf '#!/bin/sh\\n%s\\n' \"$1\" >bin/ptxas\n"
+    "    echo '#!/bin/sh' >bin/nvlink; chmod +x bin/*; PATH=$PWD/bin:$PATH; }\n"
     /* A version 1 file with this header, and then that many zero bytes. */
     "npy() { printf '\\223NUMPY\\1\\0\\366\\0%-245s\\n' \"$1\"; head -c \"${2:-0}\" /dev/zero; }\n"
     "f32() { npy \"{'descr': '<f4', 'fortran_order': False, 'shape': $1}\" \"$2\"; }\n"

@@ -1,7 +1,7 @@
 # kernel_test_libs runs calls through the core. isolation_test_libs links it only for the parser.
 call_library = tests/kernels/harness/libcall.la
 isolation_test_libs = $(call_library) tools/libinput.la libcore/libptxrt.la $(test_libs)
-kernel_test_libs = tests/kernels/harness/librun.la $(isolation_test_libs)
+kernel_test_libs = tests/kernels/harness/librun.la tools/libassembler.la $(isolation_test_libs)
 
 check_LTLIBRARIES += $(call_library) tests/kernels/harness/librun.la
 tests_kernels_harness_libcall_la_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
@@ -18,7 +18,7 @@ tests_kernels_harness_libcall_la_SOURCES = \
 	tests/kernels/harness/shorthand.h \
 	tests/kernels/harness/tensor.c \
 	tests/kernels/harness/tensor.h
-tests_kernels_harness_librun_la_CPPFLAGS = $(test_cppflags)
+tests_kernels_harness_librun_la_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
 tests_kernels_harness_librun_la_SOURCES = \
 	tests/kernels/harness/assemble.c \
 	tests/kernels/harness/assemble.h \
@@ -26,6 +26,11 @@ tests_kernels_harness_librun_la_SOURCES = \
 	tests/kernels/harness/devices.h \
 	tests/kernels/harness/run.c \
 	tests/kernels/harness/run.h
+
+check_PROGRAMS += tests/kernels/harness/harness_test
+TESTS += tests/kernels/harness/harness_test
+tests_kernels_harness_harness_test_CPPFLAGS = $(test_cppflags)
+tests_kernels_harness_harness_test_LDADD = $(kernel_test_libs)
 
 include tests/kernels/softmax.mk
 include tests/kernels/bias_add.mk

@@ -34,17 +34,26 @@ static json_t *describe_findings(const journal *log)
     return findings;
 }
 
+static json_t *describe_notes(const journal *log)
+{
+    json_t *notes = json_array();
+
+    for (size_t i = 0; i < log->note_count; i++)
+        json_add(notes, json_text(log->notes[i]));
+    return notes;
+}
+
 static json_t *describe_stage(const struct stage *stage, const journal *log)
 {
     bool skipped = *log->skipped && !log->finding_count;
 
-    return allocated(json_pack("{s:s, s:s, s:I, s:o, s:o}", "name", stage->name, "result",
+    return allocated(json_pack("{s:s, s:s, s:I, s:o, s:o, s:o}", "name", stage->name, "result",
                                log->finding_count ? "failed"
                                : skipped          ? "skipped"
                                                   : "passed",
                                "count", log->steps, "reason",
                                json_text(skipped ? log->skipped : NULL), "findings",
-                               describe_findings(log)));
+                               describe_findings(log), "notes", describe_notes(log)));
 }
 
 static void print_indented(const char *label, const char *text)
@@ -67,6 +76,8 @@ static void print_stage(const struct stage *stage, const journal *log)
         printf("skipped: %s\n", log->skipped);
     else
         printf("passed: %lld %s%s\n", log->steps, stage->step, plural(log->steps));
+    for (size_t i = 0; i < log->note_count; i++)
+        print_indented("note:", log->notes[i]);
     for (size_t i = 0; i < log->finding_count; i++) {
         print_indented("at:", log->findings[i].place);
         print_indented("problem:", log->findings[i].problem);

@@ -5,7 +5,7 @@
 
 #include "commands/command.h"
 
-enum { MAX_FINDINGS = 32, PLACE_BYTES = 1024, MAX_TARGETS = 32 };
+enum { MAX_FINDINGS = 32, MAX_NOTES = 64, PLACE_BYTES = 1024, MAX_TARGETS = 32 };
 
 #define SEE_THE_PTX "'ptxrt emit' prints the PTX, with the plugin's folder in PTXRT_PLUGIN_PATH."
 
@@ -22,6 +22,8 @@ typedef struct journal {
     bool finished;
     size_t finding_count;
     finding findings[MAX_FINDINGS];
+    size_t note_count;
+    char notes[MAX_NOTES][2 * PLACE_BYTES];
 } journal;
 
 typedef struct checker {
@@ -52,6 +54,9 @@ bool check_failure(checker *self, ptxrt_status status);
 
 /* Adds a sentence to the latest finding's remedy. */
 void check_add_remedy(checker *self, const char *sentence);
+
+/* Records what is worth knowing, and no fault. */
+PRINTF_LIKE(2) void check_note(checker *self, const char *format, ...);
 
 PRINTF_LIKE(2) void check_skip(checker *self, const char *format, ...);
 

@@ -75,6 +75,18 @@ void check_add_remedy(checker *self, const char *sentence)
     append(latest->remedy, sizeof latest->remedy, " %s", sentence);
 }
 
+void check_note(checker *self, const char *format, ...)
+{
+    journal *log = self->log;
+    va_list arguments;
+
+    if (log->note_count == MAX_NOTES)
+        return;
+    va_start(arguments, format);
+    vsnprintf(log->notes[log->note_count++], sizeof log->notes[0], format, arguments);
+    va_end(arguments);
+}
+
 void check_skip(checker *self, const char *format, ...)
 {
     va_list arguments;

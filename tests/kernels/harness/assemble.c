@@ -1,10 +1,10 @@
 #include "assemble.h"
 
+#include "check/assembler.h"
+
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 const int assembled_sms[4] = {75, 80, 90, 120};
 
@@ -25,19 +25,14 @@ static bool is_new(const char *ptx)
 
 static void assemble(const char *ptx, int sm, const char *line, const char *label)
 {
-    char path[] = "/tmp/ptxrt-test-XXXXXX", command[128], log[2048] = "";
-    int file = mkstemp(path);
+    assembly made = assemble_ptx(ptx, (uint32_t)sm);
 
-    ck_assert_int_eq(write(file, ptx, strlen(ptx)), strlen(ptx));
-    close(file);
-    snprintf(command, sizeof command, "ptxas -v -arch=sm_%d -o /dev/null %s 2>&1", sm, path);
-    FILE *ptxas = popen(command, "r");
-    ck_assert_ptr_nonnull(ptxas);
-    log[fread(log, 1, sizeof log - 1, ptxas)] = '\0';
-    int status = pclose(ptxas);
-    unlink(path);
-    ck_assert_msg(status == 0 && strstr(log, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes"),
-                  "ptxrt emit %s --target sm_%d (%s): %s", line, sm, label, log);
+    ck_assert_msg(made.outcome == ASSEMBLY_LINKED && made.registers,
+                  "ptxrt emit %s --target sm_%d (%s): %s", line, sm, label, made.log);
+    ck_assert_msg(
+        !made.spill_bytes && !made.stack_bytes,
+        "ptxrt emit %s --target sm_%d (%s): %lu bytes spill, with a stack of %lu, at %lu registers",
+        line, sm, label, made.spill_bytes, made.stack_bytes, made.registers);
 }
 
 void expect_assembles(test_call *call, int sm)
@@ -55,8 +50,8 @@ int run_assembly_suite(Suite *(*make_suite)(void))
 {
     if (getenv("SKIP_PTXAS"))
         return skip_suite("SKIP_PTXAS is set");
-    if (system("command -v ptxas >/dev/null") != 0)
-        return skip_suite("ptxas is not on the PATH");
+    if (system("command -v ptxas >/dev/null && command -v nvlink >/dev/null") != 0)
+        return skip_suite("ptxas or nvlink is not on the PATH");
     int result = run_kernel_suite(1, NULL, make_suite);
     tdestroy(seen_texts, free);
     return result;

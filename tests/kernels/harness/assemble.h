@@ -1,4 +1,4 @@
-/* Sends variants through ptxas, which the emulator cannot stand in for. */
+/* Sends variants through ptxas and nvlink, which the emulator cannot stand in for. */
 #ifndef HARNESS_ASSEMBLE_H
 #define HARNESS_ASSEMBLE_H
 
@@ -7,7 +7,7 @@
 /* The targets that every variant must assemble for. */
 extern const int assembled_sms[4];
 
-/* main() for such a test. It skips where there is no ptxas on the PATH, or SKIP_PTXAS is set. */
+/* main() for such a test. It skips unless both are on the PATH, or if SKIP_PTXAS is set. */
 int run_assembly_suite(Suite *(*make_suite)(void));
 
 /* Each launch of the call must assemble with no spills and no stack. A text already seen costs

@@ -25,6 +25,7 @@ typedef struct test_call {
     char line[LINE_BYTES];  /* with no shorthand, so that it can be pasted */
     char words[LINE_BYTES]; /* the pattern's, which the names here point into */
     const char *kernel;
+    bool is_skipped;
     const ptxrt_kernel_spec *spec;
     test_operand operands[PTXRT_MAX_OPERANDS];
     ptxrt_arg attributes[PTXRT_MAX_ATTRIBUTES]; /* with no name where left out */

@@ -6,4 +6,7 @@
 /* Open while run_kernel_suite() runs. */
 extern ptxrt_runtime *test_runtime;
 
+/* The same emulator in the pose that falls to this line. Any other device is given back. */
+ptxrt_device *posed_device(ptxrt_device *device, const char *line);
+
 #endif

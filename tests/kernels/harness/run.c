@@ -145,14 +145,36 @@ static void expect_gaps_untouched(const test_call *call, const test_operand *out
     tensor_free(&copy);
 }
 
-static ptxrt_status run_on_gpu(test_call *call, ptxrt_device *device, void *const *host)
+/* What is free may be less than the GPU has, so a large call is skipped for that too. */
+static bool allocate_on_gpu(test_call *call, ptxrt_device *device, void **memory)
 {
-    void *memory[PTXRT_MAX_OPERANDS] = {0};
+    uint64_t bytes = 0, capacity = ptxrt_device_describe(device)->memory_bytes;
+
+    FOR_EACH_OPERAND (operand, call)
+        bytes += operand->data.bytes;
+    call->is_skipped = bytes > capacity;
+    FOR_EACH_OPERAND (operand, call) {
+        if (call->is_skipped)
+            break;
+        ptxrt_status status =
+            ptxrt_alloc(device, operand->data.bytes, &memory[operand - call->operands]);
+        call->is_skipped = status == PTXRT_NO_MEMORY && bytes > capacity / 4;
+        if (!call->is_skipped)
+            expect_ok(call, status);
+    }
+    if (call->is_skipped)
+        printf("SKIP: %s needs %.1f GiB, and %s has %.1f\n", call->line, (double)bytes / 0x1p30,
+               last_device, (double)capacity / 0x1p30);
+    return !call->is_skipped;
+}
+
+static ptxrt_status run_in_memory(test_call *call, ptxrt_device *device, void *const *host,
+                                  void *const *memory)
+{
     bound_call bound;
 
     FOR_EACH_OPERAND (operand, call) {
         ptrdiff_t i = operand - call->operands;
-        expect_ok(call, ptxrt_alloc(device, operand->data.bytes, &memory[i]));
         expect_ok(call, ptxrt_copy(device, memory[i], host[i], operand->data.bytes, NULL));
     }
     bind(call, memory, ptxrt_device_describe(device)->memory, &bound);
@@ -166,9 +188,30 @@ static ptxrt_status run_on_gpu(test_call *call, ptxrt_device *device, void *cons
                                        operand->data.bytes, NULL));
     }
     expect_ok(call, ptxrt_synchronize(device, NULL));
-    for (int i = 0; i < PTXRT_MAX_OPERANDS; i++)
-        expect_ok(call, ptxrt_free(device, memory[i]));
     return PTXRT_OK;
+}
+
+static ptxrt_status run_on_gpu(test_call *call, ptxrt_device *device, void *const *host)
+{
+    void *memory[PTXRT_MAX_OPERANDS] = {0};
+    ptxrt_status status = allocate_on_gpu(call, device, memory)
+                              ? run_in_memory(call, device, host, memory)
+                              : PTXRT_OK;
+
+    for (int i = 0; i < PTXRT_MAX_OPERANDS; i++)
+        if (memory[i])
+            expect_ok(call, ptxrt_free(device, memory[i]));
+    return status;
+}
+
+/* Only a choice that the line forces, such as a cluster of 8, may be beyond a pose. */
+static ptxrt_device *in_pose(test_call *call, ptxrt_device *device)
+{
+    ptxrt_device *posed = posed_device(device, call->line);
+    bool is_forced =
+        call_attribute(call, "tiling") || !call_word_is(call, "strategy", "auto", true);
+
+    return is_forced && !call_is_supported(call, posed) ? device : posed;
 }
 
 ptxrt_status call_try(test_call *call, ptxrt_device *device, const ptxrt_emulator_options *options,
@@ -178,6 +221,8 @@ ptxrt_status call_try(test_call *call, ptxrt_device *device, const ptxrt_emulato
     ptxrt_status status;
     bound_call bound;
 
+    if (!counts)
+        device = in_pose(call, device);
     last_device = ptxrt_device_describe(device)->name;
     FOR_EACH_OPERAND (operand, call)
         memory[operand - call->operands] = operand->data.buffer;
@@ -296,7 +341,7 @@ void expect_element(const test_call *call, const tensor *output, int64_t index, 
 {
     double got = tensor_get(output, index);
 
-    if (!is_close(output, got, wanted, allowed, is_f64))
+    if (!call->is_skipped && !is_close(output, got, wanted, allowed, is_f64))
         ck_abort_msg("ptxrt --device %s run %s: element %lld is %.17g, not %.17Lg within %.3g",
                      last_device, call->line, (long long)index, got, wanted, allowed);
 }

@@ -10,7 +10,9 @@
 extern const char *const float_dtypes[4];
 
 /* main() for a kernel test. With no argument the devices are the emulator as SM 90, 80, 75 and 70.
- * on_gpu.sh runs each program named *_cases_test again with "cuda:0". */
+ * Calls that are not counted are then spread over its poses (see devices.c), unless POSE names one
+ * for all, as in POSE=sms=132,approx=low. An argument names the only device: on_gpu.sh runs each
+ * program named *_cases_test again with "cuda:0". */
 int run_kernel_suite(int argc, char **argv, Suite *(*make_suite)(void));
 
 /* The devices, newest first. Any index is taken modulo their count. */
@@ -28,7 +30,8 @@ __attribute__((format(printf, 1, 2))) test_call *call_planned(const char *format
 __attribute__((format(printf, 1, 2))) test_call *call_new(const char *format, ...);
 
 /* Runs it, and checks that nothing beside the outputs' elements changed. Inputs keep their values
- * even in place, so a call can run again. `options` and `counts` need the emulator, or NULL. */
+ * even in place, so a call can run again. `options` and `counts` need the emulator, or NULL.
+ * A call that a GPU has no memory for is shown as a skip, and its elements are not checked. */
 ptxrt_status call_try(test_call *call, ptxrt_device *device, const ptxrt_emulator_options *options,
                       ptxrt_emulator_counts *counts);
 /* The same, and it must succeed. */
