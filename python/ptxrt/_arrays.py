@@ -20,6 +20,7 @@ DTYPE_NAMES = {
     "f64": "float64",
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "bool": "bool",
 }
 _CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13
 

@@ -34,6 +34,10 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.to(compute_dtype(tensor.dtype))
 
 
+def _has_bool_mask(arguments: dict[str, Any]) -> bool:
+    return arguments.get("mask") is not None and arguments["mask"].dtype == torch.bool
+
+
 def everything(arguments: dict[str, Any]) -> set[str]:
     return {"result", *arguments}
 
@@ -42,14 +46,14 @@ def softmax_needs(arguments: dict[str, Any]) -> set[str]:
     """Unless the gradient depends on x, it is not kept, and its memory can go."""
     if any(arguments.get(word) is not None for word in ("softcap", "sink", "row_scale")):
         return everything(arguments)
-    return {"result", "lengths"}
+    return {"result", "lengths", *["mask"] * _has_bool_mask(arguments)}
 
 
 def _through_logits(saved: Saved, d_logit: Tensor) -> dict[str, Tensor]:
     """Undoes logit = softcap * tanh(scale * row_scale * x / softcap) + mask."""
     x, row_scale, softcap = (saved.arguments.get(w) for w in ("x", "row_scale", "softcap"))
     scale = saved.arguments["scale"]
-    factor = scale if row_scale is None else scale * row_scale
+    factor = scale if row_scale is None else scale * _widened(row_scale)
     found = {"mask": d_logit}
     d_scaled = d_logit
     if softcap is not None:
@@ -84,7 +88,8 @@ def softmax(saved: Saved, dy: Tensor) -> dict[str, Tensor]:
 
 
 def log_softmax(saved: Saved, dy: Tensor) -> dict[str, Tensor]:
-    if saved.arguments["lengths"] is not None or saved.arguments["dead_rows"] != "nan":
+    hides = saved.arguments["lengths"] is not None or _has_bool_mask(saved.arguments)
+    if hides or saved.arguments["dead_rows"] != "nan":
         dy = dy.masked_fill(saved.result == -math.inf, 0)  # those outputs are constants
     return _through_softmax(saved, dy, is_log=True)
 
@@ -118,5 +123,5 @@ def bias_add(saved: Saved, dy: Tensor) -> dict[str, Tensor]:
     found = {"x": dy}
     if "bias" in saved.wanted:
         others = [axis for axis in range(dy.dim()) if axis != saved.axis % dy.dim()]
-        found["bias"] = dy.sum(others) if others else dy
+        found["bias"] = dy.sum(others, dtype=saved.wanted["bias"][1]) if others else dy
     return found

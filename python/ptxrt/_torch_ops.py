@@ -64,6 +64,11 @@ def _register_kernel(name: str, names: list[str]) -> None:
     torch.library.register_fake(f"ptxrt::{name}", fake, lib=_LIBRARY)
 
 
+def _summed_to(gradient: Tensor, shape: Any, dtype: Any) -> Tensor:
+    """An f32 parameter's gradient is not rounded to the activations' half type on the way."""
+    return gradient.to(torch.promote_types(gradient.dtype, dtype)).sum_to_size(shape).to(dtype)
+
+
 def _register_gradient(name: str, names: list[str], op: _Op) -> None:
     def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         arguments = dict(zip(names, inputs, strict=True))
@@ -82,7 +87,7 @@ def _register_gradient(name: str, names: list[str], op: _Op) -> None:
         wanted = {word: ctx.layouts[word] for word, is_wanted in asked.items() if is_wanted}
         found = op.gradient(gradients.Saved(values, result, wanted), incoming)
         return tuple(
-            found[word].sum_to_size(wanted[word][0]).to(wanted[word][1]) if is_wanted else None
+            _summed_to(found[word], *wanted[word]) if is_wanted else None
             for word, is_wanted in asked.items()
         )
 

@@ -1,6 +1,7 @@
 """Configuration, other people's plugins, threads, fork, and the path that GPU arrays take."""
 
 import concurrent.futures
+import shutil
 import subprocess
 import sys
 import threading
@@ -29,6 +30,7 @@ def test_the_package_stands_alone(new_process):
     assert "libxxhash" not in loaded
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
 def test_a_new_plugin_appears(new_process, tmp_path):
     source, include = ROOT / "tests/bad_plugins/sound.c", f"-I{ROOT}/libcore/include"
     subprocess.run(["cc", "-shared", "-fPIC", include, source, "-o", tmp_path / "a.so"], check=True)
