@@ -47,6 +47,7 @@ typedef struct call {
 
     uint64_t scratch_bytes, least_bytes;
     bool has_least_bytes;
+    uint32_t last_candidate;
     uint32_t launch_count;
     planned_launch launches[PTXRT_MAX_LAUNCHES];
 } call;

@@ -85,6 +85,17 @@ static void set_least_bytes(ptxrt_host *host, uint64_t bytes)
     plan->has_least_bytes = true;
 }
 
+static void set_last_candidate(ptxrt_host *host, uint32_t last)
+{
+    call *plan = (call *)host;
+
+    plan->last_candidate = last;
+    if (last > PTXRT_MAX_CANDIDATE)
+        host_note(&plan->host, plugin_blame(plan->kernel->source,
+                                            "launch_config() has %u candidates, and the most is %d",
+                                            last, PTXRT_MAX_CANDIDATE));
+}
+
 static ptxrt_status settle_output(call *plan, uint32_t index)
 {
     const ptxrt_operand_spec *spec = &plan->kernel->info.spec->operands[index];
@@ -131,10 +142,13 @@ static ptxrt_status configure(call *plan, const ptxrt_call *view)
     plan->launch_count = 0;
     plan->scratch_bytes = 0;
     plan->has_least_bytes = false;
+    plan->last_candidate = 0;
     host_begin(&plan->host, source, "launch_config", plan->asked->wants_details);
     callbacks->add_launch = add_launch;
     callbacks->set_scratch_bytes = set_scratch_bytes;
     callbacks->set_least_bytes = set_least_bytes;
+    if (plan->asked->wants_details)
+        callbacks->set_last_candidate = set_last_candidate;
     ptxrt_status status =
         source->functions.launch_config(view, &device->target, &device->limits, callbacks);
     return host_finish(&plan->host, status, plan->quiet);

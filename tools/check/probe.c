@@ -204,8 +204,7 @@ void probe_plan(const probe *question, manner how, answers *heard)
 
     *heard = (answers){
         .host = {sizeof heard->host, how.wants_details, set_reason, set_output, add_launch,
-                 set_scratch_bytes, set_least_bytes, write_ptx},
-
+                 set_scratch_bytes, set_least_bytes, write_ptx, NULL, 0, 0},
     };
     for (size_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
         copy_set_fields(&heard->operands[i], &question->operands[i], how.garbage);

@@ -24,12 +24,13 @@ extern "C" {
 #endif
 
 #define PTXRT_ABI_MAJOR 1
-#define PTXRT_ABI_MINOR 0
+#define PTXRT_ABI_MINOR 1
 
 #define PTXRT_MAX_RANK 8
 #define PTXRT_MAX_OPERANDS 16   /* of one kernel */
 #define PTXRT_MAX_ATTRIBUTES 32 /* of one kernel */
 #define PTXRT_MAX_LAUNCHES 8    /* of one call */
+#define PTXRT_MAX_CANDIDATE 63
 #define PTXRT_MAX_KEY_BYTES 128
 #define PTXRT_MAX_LABEL_BYTES 128 /* with the NUL */
 #define PTXRT_MAX_ARGUMENT_BYTES 4096
@@ -324,7 +325,29 @@ struct ptxrt_host {
 
     /* emit_ptx(): the next piece of the module's text. */
     ptxrt_status (*write_ptx)(ptxrt_host *host, const char *text, size_t bytes);
+
+    /* Since ABI 1.1. Use both through ptxrt_host_candidate(), which minds a 1.0 host. */
+    void (*set_last_candidate)(ptxrt_host *host, uint32_t last); /* NULL if nobody listens */
+    uint32_t candidate;
+    uint32_t reserved;
 };
+
+/* launch_config(): tells the host that this kernel has candidates 1 to `last`, which is at most
+ * PTXRT_MAX_CANDIDATE, and gives the one to plan. Candidate 0 is the plugin's own rule.
+ *
+ * A number stands for one style of tiling, such as lighter threads or bigger blocks, whatever the
+ * shape, because the host applies a tuned number to near shapes too. Return PTXRT_UNSUPPORTED if
+ * the candidate cannot serve this call, and the host falls back to 0. It lists a call's candidates
+ * by planning each number, drops those that repeat an earlier one's launches, and names the rest
+ * by their labels. Any thread may call it. */
+static inline uint32_t ptxrt_host_candidate(ptxrt_host *host, uint32_t last)
+{
+    if (host->size < offsetof(ptxrt_host, reserved))
+        return 0;
+    if (host->set_last_candidate)
+        host->set_last_candidate(host, last);
+    return host->candidate <= last ? host->candidate : 0;
+}
 
 typedef struct ptxrt_plugin {
     uint32_t abi_major;
@@ -352,10 +375,10 @@ typedef struct ptxrt_plugin {
 /* The one symbol that a plugin defines and exports. */
 extern __attribute__((visibility("default"))) const ptxrt_plugin ptxrt_plugin_descriptor;
 
-/* Opens the descriptor's initialiser. */
-#define PTXRT_PLUGIN_HEADER PTXRT_ABI_MAJOR, PTXRT_ABI_MINOR, (uint32_t)sizeof(ptxrt_plugin), 0
+/* Opens the descriptor's initialiser. Nothing in this header needs a host later than 1.0. */
+#define PTXRT_PLUGIN_HEADER PTXRT_ABI_MAJOR, 0, (uint32_t)sizeof(ptxrt_plugin), 0
 
-/* Pinning each struct's last field of ABI 1.0 pins all before it. CUDA 12 has only 64-bit hosts. */
+/* Pinning each struct's last field pins all before it. CUDA 12 has only 64-bit hosts. */
 #define PTXRT_PIN(type, field, offset) static_assert(offsetof(type, field) == (offset), #type)
 PTXRT_PIN(ptxrt_operand_spec, may_alias, 28);
 PTXRT_PIN(ptxrt_attribute_spec, default_real, 40);
@@ -368,6 +391,7 @@ PTXRT_PIN(ptxrt_target, driver_ptx_version, 20);
 PTXRT_PIN(ptxrt_limits, l2_bytes, 32);
 PTXRT_PIN(ptxrt_launch, reserved, 108);
 PTXRT_PIN(ptxrt_host, write_ptx, 48);
+PTXRT_PIN(ptxrt_host, reserved, 68);
 PTXRT_PIN(ptxrt_plugin, launch_config, 40);
 #undef PTXRT_PIN
 

@@ -70,7 +70,7 @@ static ptxrt_status write_ptx(ptxrt_host *host, const char *text, size_t bytes)
 void answers_reset(answers *out)
 {
     *out = (answers){.host = {sizeof out->host, 1, set_reason, set_output, add_launch,
-                              set_scratch_bytes, set_least_bytes, write_ptx}};
+                              set_scratch_bytes, set_least_bytes, write_ptx, NULL, 0, 0}};
 }
 
 const ptxrt_plugin *isolate(const char *name)
