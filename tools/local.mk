@@ -31,6 +31,7 @@ bin_PROGRAMS += tools/ptxrt
 tools_ptxrt_SOURCES = \
 	tools/calls/buffers.c tools/calls/buffers.h \
 	tools/calls/save.c tools/calls/save.h \
+	tools/calls/sparse.c tools/calls/sparse.h \
 	tools/check/check.c tools/check/check.h \
 	tools/check/example.c \
 	tools/check/probe.c tools/check/probe.h \
@@ -54,10 +55,12 @@ tools_ptxrt_SOURCES = \
 	tools/commands/kernels.c \
 	tools/commands/listings.c tools/commands/listings.h \
 	tools/commands/run.c \
+	tools/gpu/driver.c tools/gpu/driver.h \
 	tools/main.c \
 	tools/report.c tools/report.h \
 	tools/tensors/print.c tools/tensors/print.h
-tools_ptxrt_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
+tools_ptxrt_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags) -I$(srcdir)/libcore \
+	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
 tools_ptxrt_LDADD = tools/libassembler.la tools/libinput.la libcore/libptxrt.la \
 	$(JANSSON_LIBS) $(XXHASH_LIBS)
 

@@ -23,7 +23,7 @@ static const command commands[] = {
     {"run", command_run, INT_MAX, TAKES(DTYPE), help_run},
     {"emit", command_emit, INT_MAX, TAKES(DTYPE) | TAKES(TARGET), help_emit},
     {"explain", command_explain, INT_MAX, TAKES(DTYPE) | TAKES(TARGET), help_explain},
-    {"bench", command_bench, INT_MAX, TAKES(DTYPE), help_bench},
+    {"bench", command_bench, INT_MAX, TAKES(DTYPE) | TAKES(BLOCKS), help_bench},
     {"kernels", command_kernels, 1, 0, help_kernels},
     {"plugins", command_plugins, 0, 0, help_plugins},
     {"devices", command_devices, 0, 0, help_devices},

@@ -107,7 +107,7 @@ static const script surroundings[] = {
      "./torn.so~FAILED~./$(a) b.so~refusals   passed~1 finding"},
     {"ptxrt check", 2, "name a plugin's file"},
     {"ptxrt check absent.so", 1, "absent.so: No such file"},
-    {"ptxrt check \"$SAMPLE\" --timeout 0", 2, "whole seconds"},
+    {"ptxrt check \"$SAMPLE\" --timeout 0", 2, "a whole number"},
 };
 
 SCRIPT_TEST(sound_plugins)

@@ -151,12 +151,24 @@ static const script planning[] = {
      0, "7 blocks~64 threads~miss~in the user's directory"},
     {"ptxrt bench copy x=f32:100 --json", 0,
      "'launches':1,'least_bytes':800,'read_bytes':400,'written_bytes':400,'wide_share':0.0,"
-     "'instructions':~,'elements':100,'operands':[{'name':'x','dtype':'f32','shape':[100],"
-     "'read_bytes':400,'written_bytes':0,'wide_share':0.0},{'name':'y'~'scratch':{'read_bytes':0"},
+     "'sector_bytes':832,'bank_conflicts':0,'instructions':~,'warp_instructions':~,'elements':100,"
+     "'blocks':null,'operands':[{'name':'x','dtype':'f32','shape':[100],'read_bytes':400,"
+     "'written_bytes':0,'wide_share':0.0,'sector_bytes':416},{'name':'y'~'scratch':{'read_bytes':"
+     "0"},
+    /* 4 GB in all, of which three blocks touch 384 bytes. */
+    {"ptxrt bench copy x=f32:500000000 --blocks 3 --json", 0,
+     "'least_bytes':4000000000,'read_bytes':192,'written_bytes':192,~'blocks':3"},
+    {"ptxrt bench softmax x=f32:100000x1024/-1024,1 y=@x lengths=i32:100000x1=0 --blocks 1", 0,
+     "only the first 1 block ran~x                        0"},
+    {"ptxrt bench copy x=\"$NPY/f32.npy\" --blocks 99 --json", 0, "'read_bytes':96,"},
+    {"ptxrt bench copy x=f32:9 --blocks 0", 2, "--blocks takes a whole number from 1 to"},
+    {"pose_as_gpu; ptxrt bench copy x=f32:9 --blocks 1 --device cuda:0", 2,
+     "--blocks does not apply to a GPU"},
     {"ptxrt bench softmax x=f32:64x1024", 0, "1.000 times the least~(total)~1.000"},
     {"pose_as_gpu; ptxrt bench copy x=f32:4000 --device cuda:0 --json", 0,
      "'device':'cuda:0'~'least_bytes':32000,'us':~'fastest_us':~'slowest_us':~'gbps':~'copy_gbps':"
-     "~'copy_share':~'batches':11,'batch_calls':~'buffer_sets':"},
+     "~'copy_share':~'separated_us':~'separated_copy_share':~'batches':11,'batch_calls':~'buffer_"
+     "sets':"},
     {"pose_as_gpu; \"$BUILD/tests/kernels/harness/harness_test\" cuda:0", 0,
      "SKIP: reduce_sum x=f16:1000000000x1024~GiB, and cuda:0 has~Failures: 0"},
     {"pose_as_gpu; ptxrt bench copy x=f32:0 --device cuda:0", 1, "nothing to time"},

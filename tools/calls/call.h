@@ -102,6 +102,10 @@ ptxrt_status call_shape_outputs(call *request);
 
 /* Gives each input its host data. */
 bool call_load(call *request);
+bool call_load_input(const call *request, operand *item);
+
+/* Gives `values`, of any shape, the constant or the random data that the operand asks for. */
+bool call_make_up_values(const call *request, const operand *item, tensor *values);
 
 /* Passes the operand to the library as its view of `memory`, which is NULL for planning. */
 void operand_show(operand *item, void *memory);

@@ -130,27 +130,32 @@ static int64_t random_integer_bound(const call *request)
     return largest && largest->rank ? largest->shape[largest->rank - 1] : 1;
 }
 
-static bool load_input(const call *request, operand *item)
+bool call_make_up_values(const call *request, const operand *item, tensor *values)
 {
-    if (item->source == FROM_FILE) {
-        uint32_t dtype = item->host.dtype;
-        return npy_read_data(item->stream, &item->header, &item->host) &&
-               tensor_convert(&item->host, dtype);
-    }
-    if (!tensor_allocate_data(&item->host))
+    if (!tensor_allocate_data(values))
         return false;
     if (item->source == FROM_CONSTANT)
-        tensor_fill_constant(&item->host, item->constant);
+        tensor_fill_constant(values, item->constant);
     else
-        tensor_fill_random(&item->host, item->name, random_integer_bound(request));
+        tensor_fill_random(values, item->name, random_integer_bound(request));
     return true;
+}
+
+bool call_load_input(const call *request, operand *item)
+{
+    uint32_t dtype = item->host.dtype;
+
+    if (item->source != FROM_FILE)
+        return call_make_up_values(request, item, &item->host);
+    return npy_read_data(item->stream, &item->header, &item->host) &&
+           tensor_convert(&item->host, dtype);
 }
 
 bool call_load(call *request)
 {
     for (size_t i = 0; i < request->operand_count; i++) {
         operand *item = &request->operands[i];
-        if (is_input(item) && !load_input(request, item))
+        if (is_input(item) && !call_load_input(request, item))
             return fail_in_operand(item);
     }
     return true;

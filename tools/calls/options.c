@@ -4,6 +4,7 @@
 #include "tensors/element.h"
 
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@ enum { PLAIN_WORD = 1, FIRST_CODE = 256 };
 
 #define OPTION(id, name, argument) [id] = {name, argument, NULL, FIRST_CODE + (id)}
 static const struct option known[OPTION_COUNT + 1] = {
+    OPTION(OPTION_BLOCKS, "blocks", required_argument),
     OPTION(OPTION_CONFIG, "config", required_argument),
     OPTION(OPTION_DEVICE, "device", required_argument),
     OPTION(OPTION_DTYPE, "dtype", required_argument),
@@ -81,6 +83,19 @@ bool options_allow(const options *parsed, unsigned allowed, const char *where)
         if (parsed->value[id] && !(allowed & OPTION_BIT(id)))
             return fail_usage("--%s does not apply to %s", known[id].name, where);
     return true;
+}
+
+bool options_count(const options *parsed, option_id id, int64_t most, int64_t *count)
+{
+    const char *text = parsed->value[id];
+    char *end;
+
+    if (!text)
+        return true;
+    *count = strtoll(text, &end, 10);
+    return (!*end && *count >= 1 && *count <= most) ||
+           fail_usage("--%s takes a whole number from 1 to %" PRId64 ", not '%.80s'",
+                      known[id].name, most, text);
 }
 
 const char *options_shift(options *parsed)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 typedef enum option_id {
+    OPTION_BLOCKS,
     OPTION_CONFIG,
     OPTION_DEVICE,
     OPTION_DTYPE,
@@ -33,6 +34,9 @@ bool options_parse(int count, char **arguments, options *parsed);
 
 /* Fails if an option outside `allowed`, a set of OPTION_BIT, was given. */
 bool options_allow(const options *parsed, unsigned allowed, const char *where);
+
+/* Reads an option's whole number from 1 to `most`. Leaves *count alone if it was not given. */
+bool options_count(const options *parsed, option_id id, int64_t most, int64_t *count);
 
 /* Removes the first word and gives it, or NULL if there is none. */
 const char *options_shift(options *parsed);

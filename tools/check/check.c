@@ -113,12 +113,10 @@ static json_t *check_plugin(checker *self, bool json, size_t *finding_count)
 
 static bool read_arguments(const options *typed, checker *self)
 {
-    const char *timeout = typed->value[OPTION_TIMEOUT];
-    char *end = NULL;
-    long seconds = timeout ? strtol(timeout, &end, 10) : DEFAULT_TIMEOUT_SECONDS;
+    int64_t seconds = DEFAULT_TIMEOUT_SECONDS;
 
-    if ((end && *end) || seconds < 1 || seconds > MAX_TIMEOUT_SECONDS)
-        return fail_usage("--timeout takes whole seconds, from 1 to %d", MAX_TIMEOUT_SECONDS);
+    if (!options_count(typed, OPTION_TIMEOUT, MAX_TIMEOUT_SECONDS, &seconds))
+        return false;
     self->timeout_seconds = (unsigned)seconds;
     /* A plugin's verdict should not depend on this host's configuration. */
     self->config_file = typed->value[OPTION_CONFIG] ? typed->value[OPTION_CONFIG] : "/dev/null";

@@ -13,7 +13,7 @@ bool command_bench(invocation *self)
     json_put(answer, "launches", json_integer((json_int_t)plan->launch_count));
     json_put(answer, "least_bytes", json_integer((json_int_t)plan->least_bytes));
 
-    bool ok = call_load(self->request) && (emulated ? bench_count : bench_time)(self, plan, answer);
+    bool ok = (emulated ? bench_count : bench_time)(self, plan, answer);
     if (ok && !self->json)
         printf("%s on %s\n", self->request->kernel, name_device(self).text);
     if (ok)

@@ -1,4 +1,4 @@
-/* The two ways to measure a loaded call. Each adds its figures to the answer. */
+/* The two ways to measure a shaped call. Each adds its figures to the answer. */
 #ifndef TOOLS_BENCH_H
 #define TOOLS_BENCH_H
 

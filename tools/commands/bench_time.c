@@ -1,7 +1,11 @@
 /* On a GPU, batches of calls alternate with batches of plain copies that move as many bytes. Both
- * rotate through several times the L2's size, so that they measure the memory bus. */
+ * rotate through several times the L2's size, so that they measure the memory bus.
+ *
+ * Calls in a row may overlap, which copies and an application's other kernels do not. So both are
+ * timed again with an empty kernel after each. */
 #include "bench.h"
 #include "calls/buffers.h"
+#include "gpu/driver.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -14,6 +18,7 @@ static const double batch_seconds = 0.02;
 
 typedef struct rig {
     buffers held;
+    gpu_driver *gpu;
     size_t sets;
     void *copies; /* for each set, a source and then a destination */
     size_t copy_bytes;
@@ -21,6 +26,7 @@ typedef struct rig {
 
 typedef struct workload {
     ptxrt_status (*queue)(const rig *bench, size_t set);
+    bool is_separated;
     size_t next_set, batch_calls;
     double seconds[BATCHES]; /* for one call */
 } workload;
@@ -54,7 +60,8 @@ static bool run_batch(const rig *bench, workload *work, double *seconds_each)
     double start = now();
 
     for (size_t i = 0; i < work->batch_calls; i++)
-        if (!succeeded(work->queue(bench, work->next_set++ % bench->sets)))
+        if (!succeeded(work->queue(bench, work->next_set++ % bench->sets)) ||
+            (work->is_separated && !gpu_queue_separator(bench->gpu)))
             return false;
     if (!succeeded(ptxrt_synchronize(bench->held.device, NULL)))
         return false;
@@ -95,13 +102,17 @@ static double median(workload *work)
 static bool measure(const rig *bench, uint64_t least_bytes, json_t *answer)
 {
     workload calls = {.queue = queue_call}, copies = {.queue = queue_copy};
+    workload separated_calls = {.queue = queue_call, .is_separated = true};
+    workload separated_copies = {.queue = queue_copy, .is_separated = true};
+    workload *turns[] = {&calls, &copies, &separated_calls, &separated_copies};
 
-    if (!size_batch(bench, &calls) || !size_batch(bench, &copies))
-        return false;
-    for (int i = 0; i < BATCHES; i++)
-        if (!run_batch(bench, &calls, &calls.seconds[i]) ||
-            !run_batch(bench, &copies, &copies.seconds[i]))
+    for (size_t turn = 0; turn < LENGTH_OF(turns); turn++)
+        if (!size_batch(bench, turns[turn]))
             return false;
+    for (int i = 0; i < BATCHES; i++)
+        for (size_t turn = 0; turn < LENGTH_OF(turns); turn++)
+            if (!run_batch(bench, turns[turn], &turns[turn]->seconds[i]))
+                return false;
 
     double speed = (double)least_bytes / median(&calls) / 1e9;
     double copy_speed = 2 * (double)bench->copy_bytes / median(&copies) / 1e9;
@@ -111,6 +122,9 @@ static bool measure(const rig *bench, uint64_t least_bytes, json_t *answer)
     json_put(answer, "gbps", json_number(speed));
     json_put(answer, "copy_gbps", json_number(copy_speed));
     json_put(answer, "copy_share", json_number(speed / copy_speed));
+    json_put(answer, "separated_us", json_number(median(&separated_calls) * 1e6));
+    json_put(answer, "separated_copy_share",
+             json_number(median(&separated_copies) / median(&separated_calls)));
     json_put(answer, "batches", json_integer(BATCHES));
     json_put(answer, "batch_calls", json_integer((json_int_t)calls.batch_calls));
     json_put(answer, "buffer_sets", json_integer((json_int_t)bench->sets));
@@ -132,6 +146,8 @@ static size_t count_sets(const invocation *self, uint64_t least_bytes)
 
 bool bench_time(const invocation *self, const ptxrt_report *plan, json_t *answer)
 {
+    if (!options_allow(&self->typed, ~OPTION_BIT(OPTION_BLOCKS), "a GPU, which runs every block"))
+        return false;
     if (plan->launch_count == 0 || plan->least_bytes == 0)
         return fail("the call moves no data, so there is nothing to time");
 
@@ -139,12 +155,14 @@ bool bench_time(const invocation *self, const ptxrt_report *plan, json_t *answer
         .sets = count_sets(self, plan->least_bytes),
         .copy_bytes = howmany(plan->least_bytes, 2),
     };
-    bool ok = buffers_create(&bench.held, self->device, self->request, bench.sets) &&
+    bool ok = call_load(self->request) && (bench.gpu = gpu_driver_open(self->device)) &&
+              buffers_create(&bench.held, self->device, self->request, bench.sets) &&
               succeeded(ptxrt_alloc(self->device, 2 * bench.sets * buffer_pitch(bench.copy_bytes),
                                     &bench.copies)) &&
               measure(&bench, plan->least_bytes, answer);
     ptxrt_free(self->device, bench.copies);
     buffers_free(&bench.held);
+    gpu_driver_close(bench.gpu);
     return ok;
 }
 
@@ -159,4 +177,8 @@ void bench_print_times(const json_t *answer)
     printf("speed         %.4g GB/s, %.1f%% of a device copy's %.4g GB/s\n",
            json_number_at(answer, "gbps"), 100 * json_number_at(answer, "copy_share"),
            json_number_at(answer, "copy_gbps"));
+    printf(
+        "separated     %.2f us with an empty kernel between calls, %.1f%% of such copies' speed\n",
+        json_number_at(answer, "separated_us"),
+        100 * json_number_at(answer, "separated_copy_share"));
 }

@@ -75,14 +75,16 @@ const char help_explain[] =
     "  ptxrt explain softmax x=bf16:4096x1024\n";
 
 const char help_bench[] =
-    "Usage: ptxrt bench KERNEL NAME=VALUE... [--dtype DTYPE]\n"
+    "Usage: ptxrt bench KERNEL NAME=VALUE... [--blocks N] [--dtype DTYPE]\n"
     "Measure a call. Arguments are those of 'ptxrt run', but no output is saved.\n"
     "\n"
     "On a GPU: the median time, the speed in least bytes (each needed input read\n"
-    "once, each output written once), and its share of a device copy's speed.\n"
+    "once, each output written once), and its share of a device copy's speed,\n"
+    "back to back and with an empty kernel between calls.\n"
     "On the emulator: the bytes moved, the share of them moved 16 or more at a time,\n"
-    "and the instructions run.\n"
-    "\n" DTYPE_OPTION "\n"
+    "the sectors touched, the bank conflicts and the instructions run.\n"
+    "\n"
+    "  --blocks N      on the emulator, run only each launch's first N blocks\n" DTYPE_OPTION "\n"
     "Example:\n"
     "  ptxrt bench softmax x=bf16:256x4096\n";
 

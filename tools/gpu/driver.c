@@ -1,0 +1,114 @@
+#include "driver.h"
+
+#include "failure.h"
+
+#include <dlfcn.h>
+#include <driver/cuda_api.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EVERY_FUNCTION(X) CUDA_FUNCTIONS(X) CUDA_APPLICATION_FUNCTIONS(X)
+
+struct gpu_driver {
+    void *library;
+    ptxrt_device *device;
+    CUdevice handle;
+    CUcontext context;
+    bool is_current;
+    CUmodule module;
+    CUfunction separator;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
+#define DECLARE(name, parameters) CUresult(*name) parameters;
+    EVERY_FUNCTION(DECLARE)
+#undef DECLARE
+};
+
+static const struct {
+    const char *name;
+    size_t offset;
+} entry_points[] = {
+#define LOCATE(name, parameters) {#name, offsetof(gpu_driver, name)},
+    EVERY_FUNCTION(LOCATE)
+#undef LOCATE
+};
+
+static const char separator_ptx[] = ".version 7.0\n.target sm_70\n.address_size 64\n"
+                                    ".visible .entry separator()\n{\n\tret;\n}\n";
+
+static bool check_result(const gpu_driver *gpu, CUresult result, const char *function)
+{
+    const char *name = NULL;
+
+    if (result == CUDA_SUCCESS)
+        return true;
+    gpu->cuGetErrorName(result, &name);
+    return fail("%s failed with %s (%d)", function, name ? name : "an unknown error", result);
+}
+
+#define DRIVER(gpu, function, ...) check_result(gpu, (gpu)->function(__VA_ARGS__), #function)
+
+static bool resolve(gpu_driver *gpu)
+{
+    gpu->library = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!gpu->library)
+        return fail("%s", dlerror());
+    for (size_t i = 0; i < LENGTH_OF(entry_points); i++) {
+        void *address = dlsym(gpu->library, entry_points[i].name);
+        if (!address)
+            return fail("the NVIDIA driver lacks %s", entry_points[i].name);
+        memcpy((char *)gpu + entry_points[i].offset, (const void *)&address, sizeof address);
+    }
+    return true;
+}
+
+static bool enter_context(gpu_driver *gpu)
+{
+    int ordinal = ptxrt_device_describe(gpu->device)->memory.device_id;
+
+    gpu->is_current = DRIVER(gpu, cuDeviceGet, &gpu->handle, ordinal) &&
+                      DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) &&
+                      DRIVER(gpu, cuCtxPushCurrent_v2, gpu->context);
+    return gpu->is_current;
+}
+
+gpu_driver *gpu_driver_open(ptxrt_device *device)
+{
+    gpu_driver *gpu = allocated(calloc(1, sizeof *gpu));
+
+    gpu->device = device;
+    if (resolve(gpu) && enter_context(gpu) &&
+        DRIVER(gpu, cuModuleLoadData, &gpu->module, separator_ptx) &&
+        DRIVER(gpu, cuModuleGetFunction, &gpu->separator, gpu->module, "separator"))
+        return gpu;
+    gpu_driver_close(gpu);
+    return NULL;
+}
+
+void gpu_driver_close(gpu_driver *gpu)
+{
+    CUcontext popped;
+
+    if (!gpu)
+        return;
+    if (gpu->module)
+        gpu->cuModuleUnload(gpu->module);
+    if (gpu->is_current)
+        gpu->cuCtxPopCurrent_v2(&popped);
+    if (gpu->context)
+        gpu->cuDevicePrimaryCtxRelease_v2(gpu->handle);
+    if (gpu->library)
+        dlclose(gpu->library);
+    free(gpu);
+}
+
+bool gpu_queue_separator(const gpu_driver *gpu)
+{
+    static const CUlaunchConfig one_thread = {.gridDimX = 1,
+                                              .gridDimY = 1,
+                                              .gridDimZ = 1,
+                                              .blockDimX = 1,
+                                              .blockDimY = 1,
+                                              .blockDimZ = 1};
+
+    return DRIVER(gpu, cuLaunchKernelEx, &one_thread, gpu->separator, NULL, NULL);
+}
