@@ -10,7 +10,7 @@ emulator_libmachine_la_SOURCES = \
 	emulator/machine/formats.c emulator/machine/formats.h emulator/machine/integer.c \
 	emulator/machine/lanes.c emulator/machine/launch.h emulator/machine/machine.h \
 	emulator/machine/memory.c emulator/machine/move.c emulator/machine/races.c \
-	emulator/machine/requests.c \
+	emulator/machine/mbarrier.c emulator/machine/requests.c \
 	emulator/machine/schedule.c emulator/ptx/declarations.c emulator/ptx/decode.c \
 	emulator/ptx/lex.c emulator/ptx/opcodes.h emulator/ptx/operands.c emulator/ptx/parse.c \
 	emulator/ptx/parser.h emulator/ptx/program.h emulator/ptx/slots.c emulator/ptx/symbols.c

@@ -7,6 +7,8 @@ enum { WIDE_BYTES = 16 };
 
 static const char *verb(const access *wanted)
 {
+    if (wanted->kind == MBARRIER)
+        return "mbarrier operation";
     return wanted->kind == LOAD ? "load" : wanted->kind == ATOMIC ? "atomic" : "store";
 }
 
@@ -178,18 +180,18 @@ static void visit_block(warp *w, const access *wanted, unsigned lane, block *own
     if (!owner->live_warps)
         fault(w, wanted->in, lane, CUDA_ERROR_LAUNCH_FAILED,
               "remote shared %s, but the block of rank %u has exited", verb(wanted), owner->rank);
-    if (w->arrivals >= owner->last_visit.phase) {
-        owner->last_visit.phase = w->arrivals + 1;
-        owner->last_visit.by = w;
-        owner->last_visit.at = wanted->in;
-        owner->last_visit.lane = lane;
+    if (w->arrivals >= owner->visit_phase) {
+        owner->visit_phase = w->arrivals + 1;
+        owner->last_visit = (event){w, wanted->in, lane, w->time};
     }
 }
 
-static uint8_t *resolve_shared(warp *w, const access *wanted, unsigned lane, uint64_t address)
+static shared_place find_shared(warp *w, const access *wanted, unsigned lane, uint64_t address)
 {
     block *owner = w->block;
 
+    if (wanted->address->bits == 32)
+        address = (uint32_t)address;
     if (address >> RANK_SHIFT) {
         uint64_t rank = (address >> RANK_SHIFT) - 1;
 
@@ -200,13 +202,29 @@ static uint8_t *resolve_shared(warp *w, const access *wanted, unsigned lane, uin
     }
 
     variable inside = find_variable(w, wanted, lane, SHARED, address);
-    uint32_t offset = inside.offset + (address - inside.address);
-    if (owner != w->block)
-        visit_block(w, wanted, lane, owner);
-    check_shared_access(w, wanted, lane, owner, &inside, offset);
+    return (shared_place){owner, inside, inside.offset + (address - inside.address)};
+}
+
+shared_place locate_shared(warp *w, const access *wanted, unsigned lane)
+{
+    const operand *given = wanted->address;
+    uint64_t address =
+        given->value + (given->kind == REGISTER ? w->registers[given->index][lane] : 0);
+
+    return find_shared(w, wanted, lane,
+                       address - (wanted->space == GENERIC ? window_of(SHARED) : 0));
+}
+
+static uint8_t *resolve_shared(warp *w, const access *wanted, unsigned lane, uint64_t address)
+{
+    shared_place place = find_shared(w, wanted, lane, address);
+
+    if (place.owner != w->block)
+        visit_block(w, wanted, lane, place.owner);
+    check_shared_access(w, wanted, lane, &place);
     if (w->cluster->job->counts_requests)
-        note_shared_word(&w->cluster->request, lane, owner->rank, offset);
-    return owner->shared + offset;
+        note_shared_word(&w->cluster->request, lane, place.owner->rank, place.offset);
+    return place.owner->shared + place.offset;
 }
 
 static uint8_t *resolve_lane(warp *w, const access *wanted, unsigned lane, uint64_t address)
@@ -221,10 +239,10 @@ static uint8_t *resolve_lane(warp *w, const access *wanted, unsigned lane, uint6
     }
     if (space == GLOBAL)
         return resolve_global(w, wanted, lane, address);
-    if (wanted->address->bits == 32)
-        address = (uint32_t)address;
     if (space >= SHARED)
         return resolve_shared(w, wanted, lane, address);
+    if (wanted->address->bits == 32)
+        address = (uint32_t)address;
 
     variable inside = find_variable(w, wanted, lane, space, address);
     size_t offset = inside.offset + (address - inside.address);

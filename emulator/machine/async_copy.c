@@ -76,11 +76,11 @@ static void run_wait(warp *w, const instruction *in, lane_mask lanes)
     queue->count = kept;
 }
 
-static const char *check_copy(instruction *in, unsigned *sm)
+static const char *check_copy(instruction *in, requirement *least)
 {
     uint64_t bytes = in->operands[2].value;
 
-    (void)sm;
+    (void)least;
     if (in->space != SHARED)
         return "copies only to shared memory";
     return bytes == 4 || bytes == 8 || bytes == 16 ? NULL : "copies 4, 8 or 16 bytes";

@@ -168,7 +168,10 @@ void retire_warp(warp *w)
     block *b = w->block;
 
     b->live_warps &= ~LANE(w->index_in_block);
-    if (!b->live_warps && b->last_visit.phase > b->phases_passed)
+    if (b->live_warps)
+        return;
+    check_mbarriers_at_exit(b);
+    if (b->visit_phase > b->phases_passed)
         fault(b->last_visit.by, b->last_visit.at, b->last_visit.lane, CUDA_ERROR_LAUNCH_FAILED,
               "remote shared access, but the block of rank %u may have exited: it waits at no "
               "later cluster barrier",
@@ -203,6 +206,13 @@ static void run_fence(warp *w, const instruction *in, lane_mask lanes)
         release_into(w, w->fenced);
 }
 
+static const char *check_ordering(instruction *in, requirement *least)
+{
+    if (in->flags & (RELAXED | ORDERED))
+        least->version = 80;
+    return NULL;
+}
+
 #define BAR(function)                                                                              \
     .run = run_collective, .finish = (function), .variant = ALIGNED_WARP, .allows = CTA_SCOPE
 #define BARRIER(function, modifiers)                                                               \
@@ -218,8 +228,9 @@ const opcode barrier_opcodes[] = {
     {"barrier.sync", UNTYPED, "u?u", BARRIER(wait_for_block, CTA_SCOPE)},
     {"barrier.arrive", UNTYPED, "uu", BARRIER(arrive_only, CTA_SCOPE)},
     {"barrier.arrive", UNTYPED, "", BARRIER(arrive_at_cluster, RELAXED | ORDERED),
-     .needs = CLUSTER_SCOPE},
-    {"barrier.wait", UNTYPED, "", BARRIER(wait_for_cluster, ORDERED), .needs = CLUSTER_SCOPE},
+     .needs = CLUSTER_SCOPE, .prepare = check_ordering},
+    {"barrier.wait", UNTYPED, "", BARRIER(wait_for_cluster, ORDERED), .needs = CLUSTER_SCOPE,
+     .prepare = check_ordering},
     {"membar", UNTYPED, "", .run = run_fence, .needs = ANY_SCOPE},
     {"fence", UNTYPED, "", .run = run_fence, .allows = ORDERED, .needs = ANY_SCOPE},
     {0},

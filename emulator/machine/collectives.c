@@ -1,5 +1,5 @@
-/* Instructions that lanes execute together: shuffles, votes and bar.warp.sync. Lanes that come
- * early stop until the rest of their member mask has come, or exited. */
+/* Instructions that lanes execute together: shuffles, votes, reductions, matches and bar.warp.sync.
+ * Lanes that come early stop until the rest of their member mask has come, or exited. */
 #include "machine.h"
 
 static void note_members(warp *w, const instruction *in, lane_mask lanes)
@@ -99,10 +99,11 @@ void finish_gathered(warp *w)
     }
 }
 
-static void run_shuffle(warp *w, const instruction *in, lane_mask lanes)
+/* Each lane offers its first source to the others. */
+static void run_offer(warp *w, const instruction *in, lane_mask lanes)
 {
     row spare;
-    const uint64_t *values = read_row(w, &in->operands[2], spare);
+    const uint64_t *values = read_row(w, &in->operands[in->operands[1].written ? 2 : 1], spare);
 
     for (EACH_LANE(lane, lanes))
         w->offered[lane] = values[lane];
@@ -176,6 +177,54 @@ static void vote(warp *w, const instruction *in, lane_mask lanes, vote_mode mode
     }
 }
 
+typedef enum reduction { SUM, MINIMUM, MAXIMUM, AND, OR, XOR } reduction;
+
+static uint32_t combined(reduction op, uint32_t a, uint32_t b, uint32_t sign)
+{
+    if (op == MINIMUM || op == MAXIMUM)
+        return ((a ^ sign) < (b ^ sign)) == (op == MINIMUM) ? a : b;
+    return op == SUM ? a + b : op == AND ? a & b : op == OR ? a | b : a ^ b;
+}
+
+static void reduce(warp *w, const instruction *in, lane_mask lanes, reduction op)
+{
+    while (lanes) {
+        lane_mask group = w->members[FIRST_LANE(lanes)] & w->live;
+        uint32_t total = w->offered[FIRST_LANE(group)];
+
+        for (EACH_LANE(lane, group & (group - 1)))
+            total = combined(op, total, w->offered[lane], sign_bit(in->type));
+        for (EACH_LANE(lane, lanes & group))
+            w->registers[in->operands->index][lane] = total;
+        lanes &= ~group;
+    }
+}
+
+static void match(warp *w, const instruction *in, lane_mask lanes, vote_mode mode)
+{
+    for (EACH_LANE(lane, lanes)) {
+        lane_mask group = w->members[lane] & w->live;
+        lane_mask same = 0;
+
+        for (EACH_LANE(other, group))
+            if (!((w->offered[other] ^ w->offered[lane]) & low_bits(type_bits(in->type))))
+                same |= LANE(other);
+        w->registers[in->operands->index][lane] = mode == ANY || same == group ? same : 0;
+        if (mode == ALL)
+            write_mask(w, &in->operands[1], same == group ? ALL_LANES : 0, LANE(lane));
+    }
+}
+
+static void elect_leader(warp *w, const instruction *in, lane_mask lanes)
+{
+    for (EACH_LANE(lane, lanes)) {
+        unsigned leader = FIRST_LANE(w->members[lane] & w->live);
+
+        w->registers[in->operands->index][lane] = leader;
+        write_mask(w, &in->operands[1], LANE(leader), LANE(lane));
+    }
+}
+
 #define FINISH(name, function, mode)                                                               \
     static void name(warp *w, const instruction *in, lane_mask lanes)                              \
     {                                                                                              \
@@ -190,6 +239,14 @@ FINISH(vote_ballot, vote, BALLOT)
 FINISH(vote_all, vote, ALL)
 FINISH(vote_any, vote, ANY)
 FINISH(vote_unanimous, vote, UNANIMOUS)
+FINISH(reduce_sum, reduce, SUM)
+FINISH(reduce_minimum, reduce, MINIMUM)
+FINISH(reduce_maximum, reduce, MAXIMUM)
+FINISH(reduce_and, reduce, AND)
+FINISH(reduce_or, reduce, OR)
+FINISH(reduce_xor, reduce, XOR)
+FINISH(match_any, match, ANY)
+FINISH(match_all, match, ALL)
 
 static void synchronise_lanes(warp *w, const instruction *in, lane_mask lanes)
 {
@@ -208,8 +265,11 @@ static void run_active_mask(warp *w, const instruction *in, lane_mask lanes)
         w->registers[in->operands->index][lane] = lanes;
 }
 
-#define SHUFFLE(function) ONLY(B32), "d|suuu", .run = run_shuffle, .finish = (function)
+#define SHUFFLE(function) ONLY(B32), "d|suuu", .run = run_offer, .finish = (function)
 #define VOTE(function) ONLY(PRED), "qpu", .run = run_vote, .finish = (function)
+#define REDUX(types, function) types, "dsu", .run = run_offer, .finish = (function), .sm = 80
+#define MATCH(shape, function)                                                                     \
+    ONLY(B32) | ONLY(B64), shape, .run = run_offer, .finish = (function), .sm = 70
 
 const opcode warp_opcodes[] = {
     {"shfl.sync.bfly", SHUFFLE(shuffle_butterfly)},
@@ -220,6 +280,16 @@ const opcode warp_opcodes[] = {
     {"vote.sync.any", VOTE(vote_any)},
     {"vote.sync", VOTE(vote_unanimous), .needs = UNIFORM},
     {"vote.sync.ballot", ONLY(B32), "dpu", .run = run_vote, .finish = vote_ballot},
+    {"redux.sync.add", REDUX(ONLY(U32) | ONLY(S32), reduce_sum)},
+    {"redux.sync.min", REDUX(ONLY(U32) | ONLY(S32), reduce_minimum)},
+    {"redux.sync.max", REDUX(ONLY(U32) | ONLY(S32), reduce_maximum)},
+    {"redux.sync.and", REDUX(ONLY(B32), reduce_and)},
+    {"redux.sync.or", REDUX(ONLY(B32), reduce_or)},
+    {"redux.sync.xor", REDUX(ONLY(B32), reduce_xor)},
+    {"match.any.sync", MATCH("nsu", match_any)},
+    {"match.all.sync", MATCH("n|su", match_all)},
+    {"elect.sync", UNTYPED, "n|u", .run = run_collective, .finish = elect_leader, .sm = 90,
+     .version = 80},
     {"bar.warp.sync", UNTYPED, "u", .run = run_collective, .finish = synchronise_lanes},
     {"activemask", ONLY(B32), "d", .run = run_active_mask},
     {0},

@@ -109,14 +109,14 @@ CONVERSION(bf16_to_f32, a << 16)
 CONVERSION(f32_to_f64, f64_bits(as_f32(a)))
 // clang-format on
 
-static const char *check_rounding(instruction *in, unsigned *sm)
+static const char *check_rounding(instruction *in, requirement *least)
 {
     value_type to = in->type;
     value_type from = in->source_type;
     bool has_f32 = to == F32 || from == F32;
 
     if (to == BF16 || from == BF16) {
-        *sm = has_f32 ? 80 : 90;
+        least->sm = has_f32 ? 80 : 90;
         if (in->flags & SAT)
             return "cannot take .sat";
     }

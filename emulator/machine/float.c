@@ -148,9 +148,9 @@ static void run_float(warp *w, const instruction *in, lane_mask lanes)
     write_row(w, in->operands, result, lanes);
 }
 
-static const char *skip_unused_steps(instruction *in, unsigned *sm)
+static const char *skip_unused_steps(instruction *in, requirement *least)
 {
-    (void)sm;
+    (void)least;
     if (!(in->flags & (FTZ | SAT | RZ | RM | RP)))
         in->run = run_lanewise;
     return NULL;

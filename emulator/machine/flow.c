@@ -52,10 +52,15 @@ static void run_nothing(warp *w, const instruction *in, lane_mask lanes)
     (void)w, (void)in, (void)lanes;
 }
 
+static lane_mask ready_lanes(const warp *w)
+{
+    return w->live & ~w->gathering & ~w->polling;
+}
+
 /* Activates the lanes that are furthest behind, to run until they catch up with others. */
 static void choose_lanes(warp *w)
 {
-    lane_mask ready = w->live & ~w->gathering;
+    lane_mask ready = ready_lanes(w);
 
     if (w->active == ready) {
         w->stop = UINT32_MAX;
@@ -102,7 +107,9 @@ bool run_warp(warp *w)
     cluster *c = w->cluster;
     uint64_t start = c->steps;
 
-    while ((w->live & ~w->gathering) && !w->blocked_at && c->steps - start < TURN_STEPS) {
+    if (w->polling)
+        finish_polls(w);
+    while (ready_lanes(w) && !w->blocked_at && c->steps - start < TURN_STEPS) {
         choose_lanes(w);
         if (c->steps > c->job->instruction_limit)
             fault(w, &c->kernel->code[w->next], FIRST_LANE(w->active), CUDA_ERROR_LAUNCH_FAILED,
@@ -111,6 +118,8 @@ bool run_warp(warp *w)
         c->steps += run_active_lanes(w);
         if (w->gathering)
             finish_gathered(w);
+        if (w->polling)
+            finish_polls(w);
         if (!w->live)
             retire_warp(w);
     }

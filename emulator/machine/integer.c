@@ -151,11 +151,11 @@ INTEGER_OP(copy_sign, bits, (a & ~(mask >> 1)) | (b & mask >> 1))
 // clang-format on
 
 /* The host can shift a whole row at once by a constant count. */
-static const char *prepare_shift(instruction *in, unsigned *sm)
+static const char *prepare_shift(instruction *in, requirement *least)
 {
     const operand *count = &in->operands[2];
 
-    (void)sm;
+    (void)least;
     if (count->kind == IMMEDIATE && count->value < type_bits(in->type)) {
         in->variant = count->value;
         in->compute = in->compute == shift_left ? shift_left_evenly : shift_right_evenly;

@@ -10,7 +10,7 @@
 
 #include <setjmp.h>
 
-enum { LANES = 32, BARRIERS = 16, MAX_CLUSTER_BLOCKS = 8 };
+enum { LANES = 32, BARRIERS = 16, MBARRIERS = 64, MAX_CLUSTER_BLOCKS = 8 };
 
 #define ALL_LANES UINT32_MAX
 #define LANE(index) ((lane_mask)1 << (index))
@@ -26,7 +26,8 @@ typedef uint64_t row[LANES];
 typedef struct cluster cluster;
 
 /* A vector clock has a time for each warp of the cluster. What that warp did before that time is
- * visible to the clock's owner. */
+ * visible to the clock's owner. Then comes a time for each mbarrier, which
+ * ticks as it is initialised and as each phase completes. */
 typedef uint32_t *vector_clock;
 
 typedef struct barrier {
@@ -36,6 +37,29 @@ typedef struct barrier {
     vector_clock released;
 } barrier;
 
+/* One lane's access, remembered. */
+typedef struct event {
+    const warp *by; /* NULL for none */
+    const instruction *at;
+    unsigned lane;
+    uint32_t time; /* the warp's */
+} event;
+
+typedef struct mbarrier {
+    uint32_t offset;      /* in its block's shared memory */
+    uint32_t clock_index; /* of its own time */
+    bool is_valid;
+    uint32_t time, init_time; /* their difference is the number of the current phase */
+    uint32_t expected_arrivals, pending_arrivals;
+    int64_t pending_bytes;
+    vector_clock gathered, released; /* by the current phase, and by those before it */
+    vector_clock used;               /* just past each warp's last operation on it */
+    event init;
+    /* The last st.async, and the last operation by another block. Its block must outlast both. */
+    event store, visit;
+    uint32_t store_time, visit_time, visit_phase;
+} mbarrier;
+
 typedef struct block {
     uint32_t id[3], id_in_cluster[3], rank;
     warp *warps;
@@ -43,13 +67,11 @@ typedef struct block {
     uint8_t *shared;
     struct cell *cells;
     barrier barriers[BARRIERS];
+    mbarrier *mbarriers;
+    uint32_t mbarrier_count;
     uint32_t phases_passed; /* cluster barriers that it has waited for */
-    struct {
-        uint32_t phase; /* the cluster barrier that must come between this and the block's exit */
-        const warp *by;
-        const instruction *at;
-        unsigned lane;
-    } last_visit;
+    event last_visit;       /* by another block */
+    uint32_t visit_phase; /* the cluster barrier that must come between that and the block's exit */
 } block;
 
 /* cp.async copies that have not been waited for. */
@@ -71,13 +93,16 @@ struct warp {
     lane_mask live;
     lane_mask active;      /* running now, at `next` */
     lane_mask gathering;   /* stopped just past a collective, until its other lanes come */
+    lane_mask polling;     /* stopped just past a wait, until its mbarrier's phase completes */
     lane_mask independent; /* past griddepcontrol.wait, or in no need of it */
     uint32_t next;
     uint32_t stop; /* where other lanes wait, or 0 once `active` has changed */
     uint32_t place[LANES];
     const instruction *blocked_at; /* the barrier that the whole warp waits at */
     row members, offered;          /* each lane's part in a collective */
-    uint32_t arrivals, waits;      /* at the cluster's barrier */
+    mbarrier *polled[LANES];
+    lane_mask polled_parities;
+    uint32_t arrivals, waits; /* at the cluster's barrier */
 
     uint32_t time;
     vector_clock known, fenced;
@@ -100,7 +125,7 @@ struct cluster {
     const kernel *kernel;
     workspace *space;
     uint32_t id[3];
-    uint32_t block_count, warps_per_block, warp_count;
+    uint32_t block_count, warps_per_block, warp_count, clock_length;
     block blocks[MAX_CLUSTER_BLOCKS];
     warp *warps;
     uint32_t dynamic_shared_offset, shared_bytes, granule_shift;
@@ -108,6 +133,7 @@ struct cluster {
     uint32_t phase; /* cluster barriers completed */
     vector_clock arriving, arrived;
     uint64_t steps;
+    uint32_t timeouts; /* of waits, since an mbarrier last changed */
     request request;
     jmp_buf escape;
     CUresult failure;
@@ -169,8 +195,14 @@ bool release_cluster(cluster *c);
 void retire_warp(warp *w);
 _Noreturn void report_deadlock(const cluster *c);
 
+/* mbarrier.c */
+void finish_polls(warp *w);
+/* Once nothing else can move, lets waits give false. Gives whether there were any. */
+bool time_out_polls(cluster *c);
+void check_mbarriers_at_exit(const block *b);
+
 /* addresses.c */
-typedef enum access_kind { LOAD, STORE, ATOMIC, ASYNC_STORE } access_kind;
+typedef enum access_kind { LOAD, STORE, ATOMIC, ASYNC_STORE, MBARRIER } access_kind;
 
 typedef struct access {
     const instruction *in;
@@ -191,6 +223,15 @@ static inline uint64_t window_of(state_space space)
     return space >= GLOBAL ? 0 : (UINT64_C(0x7e000000) + (space > SHARED ? SHARED : space)) << 32;
 }
 
+typedef struct shared_place {
+    block *owner;
+    variable inside;
+    uint32_t offset;
+} shared_place;
+
+/* Checks only that one lane's access lies within a shared variable. */
+shared_place locate_shared(warp *w, const access *wanted, unsigned lane);
+
 /* Checks and counts an access, and gives each lane's place in host memory. */
 void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES]);
 
@@ -208,8 +249,12 @@ void run_worst_case(warp *w, const instruction *in, lane_mask lanes, step_functi
 
 /* races.c */
 size_t shadow_cell_bytes(void);
-void check_shared_access(warp *w, const access *wanted, unsigned lane, block *owner,
-                         const variable *inside, uint32_t offset);
+void check_shared_access(warp *w, const access *wanted, unsigned lane, const shared_place *place);
+/* Each amends the record of a store that was just checked. */
+void mark_stored_as(const warp *w, const shared_place *place, uint32_t bytes, access_kind kind);
+void mark_stored_through(const warp *w, const shared_place *place, uint32_t bytes,
+                         const mbarrier *signalled);
+bool happens_before(const event *earlier, const warp *w, unsigned lane);
 void complete_async_store(warp *w, uint32_t offset, uint32_t bytes);
 void join_clocks(const cluster *c, vector_clock into, const uint32_t *from);
 void clear_clock(const cluster *c, vector_clock clock);

@@ -102,14 +102,14 @@ static void run_store(warp *w, const instruction *in, lane_mask lanes)
     }
 }
 
-static const char *prepare_transfer(instruction *in, unsigned *sm)
+static const char *prepare_transfer(instruction *in, requirement *least)
 {
     unsigned bits = type_bits(in->type) * in->vector;
 
     if (bits > 256 || (bits == 256 && in->space < GLOBAL) || (in->vector == 8 && bits != 256))
         return "has no such vector form";
     if (bits == 256)
-        *sm = 100;
+        *least = (requirement){100, 88};
     if (in->operand_count != in->vector + 1 + !!(in->flags & CACHE_POLICY))
         return "takes a cache policy with .L2::cache_hint, and only then";
     if ((in->flags & NON_COHERENT) && in->space != GLOBAL)

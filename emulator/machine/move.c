@@ -43,9 +43,9 @@ static void run_unpack(warp *w, const instruction *in, lane_mask lanes)
     }
 }
 
-static const char *choose_move(instruction *in, unsigned *sm)
+static const char *choose_move(instruction *in, requirement *least)
 {
-    (void)sm;
+    (void)least;
     if (in->operand_count > 2)
         in->run = in->operands[1].written ? run_unpack : run_pack;
     return NULL;
@@ -207,12 +207,12 @@ static void run_test(warp *w, const instruction *in, lane_mask lanes)
     write_mask(w, in->operands, holds, lanes);
 }
 
-static const char *check_comparison(instruction *in, unsigned *sm)
+static const char *check_comparison(instruction *in, requirement *least)
 {
     value_type type = in->source_type == NO_TYPE ? in->type : in->source_type;
 
     if (element_type(type) == BF16)
-        *sm = 90;
+        least->sm = 90;
     if (!is_float(type) && (in->variant & UNORDERED || (in->flags & FTZ)))
         return "is for floating-point types";
     if ((ONLY(type) & BIT_TYPES) && in->variant != EQUAL && in->variant != (LESS | GREATER))

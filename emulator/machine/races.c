@@ -5,7 +5,8 @@
 
 typedef struct record {
     lane_mask lanes; /* none for no record */
-    uint32_t warp, time, line;
+    uint32_t warp;   /* its place in a clock: an st.async's is its mbarrier's */
+    uint32_t time, line;
 } record;
 
 struct cell {
@@ -21,13 +22,13 @@ size_t shadow_cell_bytes(void)
 
 void join_clocks(const cluster *c, vector_clock into, const uint32_t *from)
 {
-    for (uint32_t i = 0, count = c->warp_count; i < count; i++)
+    for (uint32_t i = 0, count = c->clock_length; i < count; i++)
         into[i] = from[i] > into[i] ? from[i] : into[i];
 }
 
 void clear_clock(const cluster *c, vector_clock clock)
 {
-    memset(clock, 0, c->warp_count * sizeof *clock);
+    memset(clock, 0, c->clock_length * sizeof *clock);
 }
 
 void release_into(warp *w, vector_clock clock)
@@ -72,6 +73,12 @@ static lane_mask unordered_lanes(const warp *w, unsigned lane, const record *ear
             if (earlier->time < w->known_by_lane[lane][other])
                 unordered &= ~LANE(other);
     return unordered;
+}
+
+bool happens_before(const event *earlier, const warp *w, unsigned lane)
+{
+    return !unordered_lanes(w, lane,
+                            &(record){LANE(earlier->lane), earlier->by->index, earlier->time, 0});
 }
 
 typedef struct attempt {
@@ -122,6 +129,16 @@ static void check_against_store(const attempt *now, const struct cell *cell)
               "shared-memory race at offset %u of '%.64s': the cp.async on line %u has not been "
               "waited for",
               now->offset - now->inside->offset, now->inside->name, cell->store.line);
+    if (cell->kind == MBARRIER)
+        fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
+              "offset %u of '%.64s' holds the mbarrier of line %u, which has not been invalidated",
+              now->offset - now->inside->offset, now->inside->name, cell->store.line);
+    if (cell->store.warp >= now->w->cluster->warp_count &&
+        unordered_lanes(now->w, now->lane, &cell->store))
+        fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
+              "shared-memory race at offset %u of '%.64s': the mbarrier of the st.async on line %u "
+              "has not been waited for",
+              now->offset - now->inside->offset, now->inside->name, cell->store.line);
     if (cell->kind == ATOMIC && now->wanted->kind == ATOMIC)
         return;
     /* Lanes that stored together stored the same, so following any one of them is enough. */
@@ -159,14 +176,33 @@ static void check_cell(const attempt *now, struct cell *cell)
     *cell = (struct cell){.stored_at = serial, .kind = kind, .store = mine};
 }
 
-void check_shared_access(warp *w, const access *wanted, unsigned lane, block *owner,
-                         const variable *inside, uint32_t offset)
+void check_shared_access(warp *w, const access *wanted, unsigned lane, const shared_place *place)
 {
     unsigned shift = w->cluster->granule_shift;
-    attempt now = {w, wanted, lane, inside, offset};
+    attempt now = {w, wanted, lane, &place->inside, place->offset};
 
-    for (; now.offset < offset + wanted->bytes; now.offset += 1U << shift)
-        check_cell(&now, &owner->cells[now.offset >> shift]);
+    for (; now.offset < place->offset + wanted->bytes; now.offset += 1U << shift)
+        check_cell(&now, &place->owner->cells[now.offset >> shift]);
+}
+
+static struct cell *cell_at(const warp *w, const shared_place *place, uint32_t past)
+{
+    return &place->owner->cells[(place->offset + past) >> w->cluster->granule_shift];
+}
+
+void mark_stored_as(const warp *w, const shared_place *place, uint32_t bytes, access_kind kind)
+{
+    for (struct cell *cell = cell_at(w, place, 0); cell < cell_at(w, place, bytes); cell++)
+        cell->kind = kind;
+}
+
+void mark_stored_through(const warp *w, const shared_place *place, uint32_t bytes,
+                         const mbarrier *signalled)
+{
+    for (struct cell *cell = cell_at(w, place, 0); cell < cell_at(w, place, bytes); cell++) {
+        cell->store.warp = signalled->clock_index;
+        cell->store.time = signalled->time;
+    }
 }
 
 void complete_async_store(warp *w, uint32_t offset, uint32_t bytes)

@@ -50,15 +50,31 @@ static void carve_warp(cluster *c, carver *from, uint32_t index, warp *w)
     w->registers = carve(from, k->slot_count * sizeof(row));
     w->predicates = carve(from, k->predicate_count * sizeof(lane_mask));
     w->local = carve(from, (size_t)k->spaces[LOCAL].bytes * LANES);
-    w->known = carve(from, c->warp_count * sizeof(uint32_t));
-    w->fenced = carve(from, c->warp_count * sizeof(uint32_t));
+    w->known = carve(from, c->clock_length * sizeof(uint32_t));
+    w->fenced = carve(from, c->clock_length * sizeof(uint32_t));
     w->known_by_lane = carve(from, LANES * sizeof *w->known_by_lane);
+}
+
+static void carve_mbarriers(const cluster *c, carver *from, block *b)
+{
+    size_t clock_bytes = c->clock_length * sizeof(uint32_t);
+    mbarrier measured;
+
+    b->mbarriers = carve(from, MBARRIERS * sizeof(mbarrier));
+    for (uint32_t i = 0; i < MBARRIERS; i++) {
+        mbarrier *m = from->bytes ? &b->mbarriers[i] : &measured;
+
+        m->clock_index = c->warp_count + (uint32_t)(b - c->blocks) * MBARRIERS + i;
+        m->gathered = carve(from, clock_bytes);
+        m->released = carve(from, clock_bytes);
+        m->used = carve(from, clock_bytes);
+    }
 }
 
 static size_t carve_state(cluster *c, uint8_t *bytes)
 {
     carver from = {bytes, -(uintptr_t)bytes % 64};
-    size_t clock_bytes = c->warp_count * sizeof(uint32_t);
+    size_t clock_bytes = c->clock_length * sizeof(uint32_t);
     warp measured;
 
     c->warps = carve(&from, c->warp_count * sizeof(warp));
@@ -68,6 +84,8 @@ static size_t carve_state(cluster *c, uint8_t *bytes)
         b->shared = carve(&from, c->shared_bytes);
         for (int i = 0; i < BARRIERS; i++)
             b->barriers[i].released = carve(&from, clock_bytes);
+        if (c->kernel->has_mbarriers)
+            carve_mbarriers(c, &from, b);
     }
     for (uint32_t i = 0; i < c->warp_count; i++)
         carve_warp(c, &from, i, bytes ? &c->warps[i] : &measured);
@@ -94,6 +112,7 @@ static bool lay_out(cluster *c)
     c->block_count = volume(shape->cluster);
     c->warps_per_block = (volume(shape->block) + LANES - 1) / LANES;
     c->warp_count = c->block_count * c->warps_per_block;
+    c->clock_length = c->warp_count + (c->kernel->has_mbarriers ? c->block_count * MBARRIERS : 0);
     c->dynamic_shared_offset = (c->kernel->spaces[SHARED].bytes + 15) & ~15U;
     c->shared_bytes = c->dynamic_shared_offset + shape->dynamic_shared_bytes;
     c->granule_shift = __builtin_ctz(c->kernel->shared_granule);
@@ -140,7 +159,7 @@ static void start_cluster(cluster *c, uint64_t index)
     for (int i = 0; i < 3; i++)
         clusters[i] = shape->grid[i] / shape->cluster[i];
     split_index(index, clusters, c->id);
-    c->steps = c->phase = 0;
+    c->steps = c->phase = c->timeouts = 0;
     c->first_shared_access = ++c->space->shared_accesses;
     clear_clock(c, c->arriving);
     for (block *b = c->blocks; b < c->blocks + c->block_count; b++) {
@@ -149,7 +168,7 @@ static void start_cluster(cluster *c, uint64_t index)
         for (int i = 0; i < BARRIERS; i++)
             b->barriers[i].arrived = 0;
         b->live_warps = low_bits(c->warps_per_block);
-        b->phases_passed = b->last_visit.phase = 0;
+        b->phases_passed = b->visit_phase = b->mbarrier_count = 0;
     }
     for (uint32_t i = 0; i < c->warp_count; i++)
         start_warp(&c->warps[i]);
@@ -165,6 +184,7 @@ static void run_cluster(cluster *c)
             moved |= release_block(b);
         }
         moved |= release_cluster(c);
+        moved = moved || time_out_polls(c);
     }
     for (const block *b = c->blocks; b < c->blocks + c->block_count; b++)
         if (b->live_warps)

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-static const opcode *const tables[] = {
-    move_opcodes, integer_opcodes, float_opcodes,   memory_opcodes, convert_opcodes,
-    flow_opcodes, warp_opcodes,    barrier_opcodes, atomic_opcodes, async_copy_opcodes};
+static const opcode *const tables[] = {move_opcodes,       integer_opcodes, float_opcodes,
+                                       memory_opcodes,     convert_opcodes, flow_opcodes,
+                                       warp_opcodes,       barrier_opcodes, atomic_opcodes,
+                                       async_copy_opcodes, mbarrier_opcodes};
 
 static const char *const type_names[TYPE_COUNT] = {
     "",    ".pred", ".b8",  ".b16", ".b32", ".b64",  ".u8",  ".u16", ".u32",   ".u64",
@@ -208,18 +209,17 @@ static const opcode *find_opcode(const stem *name, const instruction *in)
 static bool is_ptx_family(token name)
 {
     static const char *const unimplemented[] = {
-        "addc",      "alloca",     "applypriority", "bmsk",
-        "brkpt",     "brx",        "call",          "clusterlaunchcontrol",
-        "discard",   "dp2a",       "dp4a",          "elect",
-        "fns",       "getctarank", "isspacep",      "istypep",
-        "ldmatrix",  "mad24",      "madc",          "match",
-        "mbarrier",  "mma",        "movmatrix",     "mul24",
-        "multimem",  "pmevent",    "prefetchu",     "redux",
-        "sad",       "setmaxnreg", "slct",          "stackrestore",
-        "stacksave", "stmatrix",   "subc",          "suld",
-        "suq",       "sured",      "sust",          "szext",
-        "tcgen05",   "tensormap",  "tex",           "tld4",
-        "txq",       "wgmma",      "wmma"};
+        "addc",       "alloca",     "applypriority", "bmsk",
+        "brkpt",      "brx",        "call",          "clusterlaunchcontrol",
+        "discard",    "dp2a",       "dp4a",          "fns",
+        "getctarank", "isspacep",   "istypep",       "ldmatrix",
+        "mad24",      "madc",       "mma",           "movmatrix",
+        "mul24",      "multimem",   "pmevent",       "prefetchu",
+        "sad",        "setmaxnreg", "slct",          "stackrestore",
+        "stacksave",  "stmatrix",   "subc",          "suld",
+        "suq",        "sured",      "sust",          "szext",
+        "tcgen05",    "tensormap",  "tex",           "tld4",
+        "txq",        "wgmma",      "wmma"};
     const char *dot = memchr(name.text, '.', name.length);
 
     name.length = dot ? (int)(dot - name.text) : name.length;
@@ -262,9 +262,14 @@ void decode_instruction(parser *p, token name, instruction *in)
     require_sm(p, row->sm > found.sm ? row->sm : found.sm, name);
     parse_operands(p, in, row->shape);
 
-    const char *complaint = row->prepare ? row->prepare(in, &found.sm) : NULL;
+    requirement least = {found.sm, row->version};
+    const char *complaint = row->prepare ? row->prepare(in, &least) : NULL;
     if (complaint)
         reject(p, "'%.*s' %s", SPELLING(name), complaint);
-    require_sm(p, found.sm, name);
+    require_sm(p, least.sm, name);
+    if (least.version > p->version)
+        reject(p, "'%.*s' needs PTX version %u.%u, but the module's is %u.%u", SPELLING(name),
+               least.version / 10, least.version % 10, p->version / 10, p->version % 10);
+    p->kernel->has_mbarriers |= !strcmp(row->name, "mbarrier.init");
     note_shared_access(p->kernel, in, row);
 }

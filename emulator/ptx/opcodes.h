@@ -19,6 +19,11 @@ enum {
     ADDRESS_TYPES = ONLY(U32) | ONLY(U64),
 };
 
+/* The least SM and PTX version of an instruction. */
+typedef struct requirement {
+    unsigned sm, version;
+} requirement;
+
 /* `shape` has a letter for each operand:
  *   d s   a result, a source of the instruction's type     D S  the same, twice as wide
  *   n u   a 32-bit result, a 32-bit source                 q p  a predicate result, source
@@ -39,14 +44,14 @@ typedef struct opcode {
     uint32_t needs;  /* one of these modifiers */
     uint32_t source_types;
     uint8_t variant;
-    uint8_t sm;
-    /* Rules that a row cannot state. Gives a complaint or NULL, and may raise `sm`. */
-    const char *(*prepare)(instruction *in, unsigned *sm);
+    uint8_t sm, version;
+    /* Rules that a row cannot state. Gives a complaint or NULL, and may raise `least`. */
+    const char *(*prepare)(instruction *in, requirement *least);
 } opcode;
 
 /* Each ends with a row that has no name. */
 extern const opcode integer_opcodes[], float_opcodes[], convert_opcodes[], move_opcodes[],
     memory_opcodes[], atomic_opcodes[], async_copy_opcodes[], warp_opcodes[], barrier_opcodes[],
-    flow_opcodes[];
+    mbarrier_opcodes[], flow_opcodes[];
 
 #endif

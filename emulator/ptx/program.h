@@ -165,7 +165,7 @@ typedef struct kernel {
     uint64_t max_threads;    /* these three are 0 when the entry does not say */
     uint32_t required_block[3], required_cluster[3];
     uint32_t max_cluster_blocks;
-    bool needs_cluster;
+    bool needs_cluster, has_mbarriers;
 } kernel;
 
 typedef struct program {

@@ -47,6 +47,14 @@ static const struct {
     {"ld.global.u32 %r0, [%x]; st.global.u32 [%y], 0; red.global.add.u32 [%y], 1;", 1, 2, 0},
     {"setp.lt.u32 %p1, %t, 3; @%p1 mov.u64 %x, %y; ld.global.u32 %r0, [%x];", 1, 1, 0},
     {GLOBAL_STRIDE(4) "cp.async.ca.shared.global [%st], [%x], 4; cp.async.wait_all;", 4, 0, 0},
+    {GLOBAL_STRIDE(16) SHARED_STRIDE(32) "cp.async.cg.shared.global [%r1], [%x], 16;", 16, 0, 4},
+    {GLOBAL_STRIDE(8) SHARED_STRIDE(8) "setp.lt.u32 %p1, %t, 5; selp.u32 %r2, 6, 0, %p1;"
+                                       "cp.async.ca.shared.global [%r1], [%x], 8, %r2;",
+     2, 0, 0},
+    {SHARED_STRIDE(8) "st.shared.u32 [%r1], 0; ld.volatile.shared.u32 %r0, [%r1];"
+                      "atom.shared.max.u32 %r0, [%r1], 1; red.shared.min.u32 [%r1], 1;",
+     0, 0, 4},
+    {SHARED_STRIDE(16) "st.shared.u64 [%r1], 0; red.shared.add.u64 [%r1], 1;", 0, 0, 4},
     {SHARED_STRIDE(2) "st.shared.u16 [%r1], 0;", 0, 0, 0},
     {SHARED_STRIDE(4) "st.shared.u32 [%r1], 0; bar.sync 0; ld.shared.u32 %r0, [wide];", 0, 0, 0},
     {SHARED_STRIDE(8) "st.shared.u32 [%r1], 0; ld.shared.u32 %r0, [%r1];", 0, 0, 2},

@@ -14,6 +14,7 @@ emulator_tests = \
 	tests/emulator/driver_test \
 	tests/emulator/faults_test \
 	tests/emulator/instructions_test \
+	tests/emulator/mbarrier_test \
 	tests/emulator/mutation_test \
 	tests/emulator/no_memory_test \
 	tests/emulator/nvcc_test \
@@ -46,6 +47,10 @@ tests_emulator_faults_test_LDADD = $(emulator_test_libs)
 tests_emulator_instructions_test_SOURCES = tests/emulator/instructions_test.c
 tests_emulator_instructions_test_CPPFLAGS = $(emulator_test_cppflags)
 tests_emulator_instructions_test_LDADD = $(emulator_test_libs)
+
+tests_emulator_mbarrier_test_SOURCES = tests/emulator/mbarrier_test.c
+tests_emulator_mbarrier_test_CPPFLAGS = $(emulator_test_cppflags)
+tests_emulator_mbarrier_test_LDADD = $(emulator_test_libs)
 
 tests_emulator_mutation_test_SOURCES = tests/emulator/mutation_test.c tests/emulator/fuzz_ptx.c \
 	tests/emulator/fuzz_ptx.h

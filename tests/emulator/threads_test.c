@@ -30,12 +30,23 @@ EXPECT(next_block, (b ^ 1) * 100 + t)
 EXPECT(all_threads, THREADS)
 EXPECT(cluster_place, b / 2 * 100 + b % 2 * 10 + 2)
 EXPECT(lanes_below, (1U << t % 32) - 1)
+EXPECT(sum_of_half, t / 16 * 256 + 120)
+EXPECT(signed_extremes, t < 32 ? -16U + 15 * 256 : 16U + 47 * 256)
+EXPECT(unsigned_extremes, t < 32 ? -256U : 16U + 47 * 256)
+EXPECT(merged_bits, (t & 32) + (t | 31) * 256)
+EXPECT(same_quarter, 0xffU << (t & 24))
+EXPECT(all_or_none, t < 32 ? ~0U - 1 : 0)
+EXPECT(leader_of_half, t % 16 ? t & 16 : 1000)
+EXPECT(wide_atomics, 64 + 63 + 1)
 // clang-format on
 
 #define STORE_OWN "st.shared.u32 [%st], %t;"
 #define LOAD_NEIGHBOUR "xor.b32 %r1, %st, 4; ld.shared.u32 %r0, [%r1];"
 #define LOAD_OTHER_WARP "xor.b32 %r1, %st, 128; ld.shared.u32 %r0, [%r1];"
 #define HALF_MASK "and.b32 %r2, %t, 16; shl.b32 %r2, 0xffff, %r2;"
+#define EXTREMES(type)                                                                             \
+    "sub.u32 %r1, %t, 16; redux.sync.min." type " %r2, %r1, -1;"                                   \
+    "redux.sync.max." type " %r3, %r1, -1; mad.lo.u32 %r0, %r3, 256, %r2;"
 #define STORE_MARK "mad.lo.u32 %r1, %b, 100, %t; st.shared.u32 [%st], %r1;"
 #define LOAD_NEXT_BLOCK                                                                            \
     "mov.u32 %r2, %cluster_ctarank; xor.b32 %r2, %r2, 1; mapa.shared::cluster.u32 %r1, %st, %r2;"  \
@@ -93,6 +104,25 @@ static const struct {
      "mad.lo.u32 %r0, %r1, 10, %r2; mad.lo.u32 %r0, %r0, 10, %r3;",
      cluster_place},
     {"mov.u32 %r0, %lanemask_lt;", lanes_below},
+    {HALF_MASK "redux.sync.add.u32 %r0, %t, %r2;", sum_of_half},
+    {EXTREMES("s32"), signed_extremes},
+    {EXTREMES("u32"), unsigned_extremes},
+    {"redux.sync.and.b32 %r1, %t, -1; redux.sync.or.b32 %r2, %t, -1; redux.sync.xor.b32 %r3, %t, "
+     "-1;"
+     "mad.lo.u32 %r0, %r2, 256, %r1; add.u32 %r0, %r0, %r3;",
+     merged_bits},
+    /* The values differ only in their upper words. */
+    {"shr.u32 %r1, %t, 3; mov.b64 %d0, {7, %r1}; match.any.sync.b64 %r0, %d0, -1;", same_quarter},
+    {"max.u32 %r1, %t, 40; match.all.sync.b32 %r0|%p1, %r1, -1; @%p1 sub.u32 %r0, %r0, 1;",
+     all_or_none},
+    {HALF_MASK "elect.sync %r0|%p1, %r2; @%p1 mov.b32 %r0, 1000;", leader_of_half},
+    {"setp.eq.u32 %p1, %t, 0; @%p1 st.shared.v2.u64 [%s], {0, 0}; @%p1 st.shared.u64 [%s+16], -1;"
+     "bar.sync 0; mov.b64 %d0, {0, %t}; atom.shared.add.u64 %d1, [%s], 0x100000000;"
+     "red.shared.max.u64 [%s+8], %d0; add.u64 %d0, %d0, 0x100000000;"
+     "atom.shared.min.u64 %d1, [%s+16], %d0; bar.sync 0; ld.volatile.shared.u32 %r0, [%s+4];"
+     "ld.shared.u32 %r1, [%s+12]; ld.shared.u32 %r2, [%s+20]; add.u32 %r0, %r0, %r1;"
+     "add.u32 %r0, %r0, %r2;",
+     wide_atomics},
 };
 
 START_TEST(gives_each_thread_its_result)
