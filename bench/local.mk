@@ -1,53 +1,18 @@
 # The benchmark scripts, and the Python package that they use. pip builds that; see docs/python.md.
 EXTRA_DIST += \
-	bench/benchlib/__init__.py \
-	bench/benchlib/cases.py \
-	bench/benchlib/chart.py \
-	bench/benchlib/host_cost.py \
-	bench/benchlib/native.py \
-	bench/benchlib/peers.py \
-	bench/benchlib/results.py \
-	bench/benchlib/session.py \
-	bench/benchlib/summary.py \
-	bench/benchlib/timing.py \
-	bench/benchlib/triton_softmax.py \
-	bench/benchlib/workload.py \
 	bench/compare \
 	bench/counts \
-	bench/cuda/ceilings.cu \
-	bench/cuda/cub_peer.cu \
-	bench/fused.csv \
 	bench/python-calls \
-	bench/suite.csv \
-	bench/sweep \
-	bench/tests/conftest.py \
-	bench/tests/test_rehearsal.py \
-	bench/tests/test_report.py \
-	examples/gpt2/gpt2.py \
-	examples/gpt2/requirements.txt \
 	pyproject.toml \
-	python/build_hook.py \
-	python/native/arrays.c \
-	python/native/call.c \
-	python/native/describe.c \
-	python/native/dlpack_v1.h \
-	python/native/module.c \
-	python/native/native.h \
-	python/native/runtime.c \
-	python/ptxrt/__init__.py \
-	python/ptxrt/_arrays.py \
-	python/ptxrt/_errors.py \
-	python/ptxrt/_native.pyi \
-	python/ptxrt/_schema.py \
-	python/ptxrt/_support.py \
-	python/ptxrt/_torch_gradients.py \
-	python/ptxrt/_torch_ops.py \
-	python/ptxrt/py.typed \
-	python/ptxrt/torch.py \
-	python/tests/conftest.py \
-	python/tests/producers.py \
-	python/tests/test_calls.py \
-	python/tests/test_families.py \
-	python/tests/test_gpu.py \
-	python/tests/test_process.py \
-	python/tests/test_torch.py
+	$(wildcard $(addprefix $(srcdir)/,$(bench_patterns) $(python_patterns)))
+
+bench_patterns = bench/*.csv bench/*.txt bench/*/*.py bench/cuda/*.cu
+python_patterns = \
+	examples/*/*.py \
+	examples/*/requirements.txt \
+	python/*.py \
+	python/*/*.[ch] \
+	python/*/*.py \
+	python/*/*.pyi \
+	python/*/*/*.py \
+	python/ptxrt/py.typed

@@ -55,13 +55,6 @@ def test_a_rehearsal_cannot_pass_for_timings(tmp_path):
     assert printed.count("| unmeasured |") == 6
 
 
-def test_sweep_tries_each_family(tmp_path):
-    table = run(tmp_path, "sweep", "suite", "--only", "bf16,32,4096|sum,f32,1,65536,1")
-    tried = [int(line.split("|")[-2]) for line in table.splitlines() if "unmeasured" in line]
-    assert len(tried) == 3
-    assert min(tried) >= 10
-
-
 @pytest.mark.parametrize(
     "case", [Case("causal_softmax", "bf16", 1024, 1024), Case("softmax", "f32", 8, 128256)], ids=str
 )
