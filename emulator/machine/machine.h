@@ -235,6 +235,10 @@ shared_place locate_shared(warp *w, const access *wanted, unsigned lane);
 /* Checks and counts an access, and gives each lane's place in host memory. */
 void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES]);
 
+/* memory.c. Gives what one lane of an `st` stores, or false for any other instruction. */
+enum { MAX_ACCESS_BYTES = 32 };
+bool read_stored_bytes(const warp *w, const instruction *in, unsigned lane, uint8_t *bytes);
+
 /* requests.c */
 void count_sector(request *asked, region *r, uint64_t address);
 void note_shared_word(request *asked, unsigned lane, uint32_t rank, uint32_t offset);

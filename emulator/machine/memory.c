@@ -102,6 +102,17 @@ static void run_store(warp *w, const instruction *in, lane_mask lanes)
     }
 }
 
+bool read_stored_bytes(const warp *w, const instruction *in, unsigned lane, uint8_t *bytes)
+{
+    size_t element_bytes = type_bits(in->type) / 8;
+    row spare;
+
+    for (unsigned i = 0; in->run == run_store && i < in->vector; i++)
+        memcpy(bytes + i * element_bytes, &read_row(w, &in->operands[i + 1], spare)[lane],
+               element_bytes);
+    return in->run == run_store;
+}
+
 static const char *prepare_transfer(instruction *in, requirement *least)
 {
     unsigned bits = type_bits(in->type) * in->vector;

@@ -6,7 +6,8 @@
 typedef struct record {
     lane_mask lanes; /* none for no record */
     uint32_t warp;   /* its place in a clock: an st.async's is its mbarrier's */
-    uint32_t time, line;
+    uint32_t time;
+    uint32_t line : 31, is_store : 1;
 } record;
 
 struct cell {
@@ -77,19 +78,19 @@ static lane_mask unordered_lanes(const warp *w, unsigned lane, const record *ear
 
 bool happens_before(const event *earlier, const warp *w, unsigned lane)
 {
-    return !unordered_lanes(w, lane,
-                            &(record){LANE(earlier->lane), earlier->by->index, earlier->time, 0});
+    return !unordered_lanes(
+        w, lane, &(record){LANE(earlier->lane), earlier->by->index, .time = earlier->time});
 }
 
 typedef struct attempt {
     warp *w;
     const access *wanted;
     unsigned lane;
-    const variable *inside;
+    const shared_place *place;
     uint32_t offset;
 } attempt;
 
-static _Noreturn void report_race(const attempt *now, const record *earlier, const char *kind)
+static _Noreturn void report_race(const attempt *now, const record *earlier)
 {
     const warp *other = &now->w->cluster->warps[earlier->warp];
     thread_name name = name_thread(other, FIRST_LANE(unordered_lanes(now->w, now->lane, earlier)));
@@ -97,9 +98,10 @@ static _Noreturn void report_race(const attempt *now, const record *earlier, con
     fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
           "shared-memory race at offset %u of '%.64s': no %s orders this %s after the %s on line "
           "%u by %s",
-          now->offset - now->inside->offset, now->inside->name,
+          now->offset - now->place->inside.offset, now->place->inside.name,
           other->block == now->w->block ? "barrier" : "releasing cluster barrier",
-          now->wanted->kind == LOAD ? "load" : "store", kind, earlier->line, name.text);
+          now->wanted->kind == LOAD ? "load" : "store", earlier->is_store ? "store" : "load",
+          earlier->line, name.text);
 }
 
 /* Of many loads, keeps two that are far apart: a later store is unlikely to follow just those. */
@@ -122,28 +124,57 @@ static void note_load(const warp *w, unsigned lane, struct cell *cell, record lo
         kept[1] = load;
 }
 
+static bool follows(const attempt *now, const record *earlier)
+{
+    return earlier->lanes && unordered_lanes(now->w, now->lane, earlier) != earlier->lanes;
+}
+
+/* Lanes that stored together stored the same, and each load since has followed such a store. So a
+ * load need follow only one of them. */
+static bool follows_store(const attempt *now, const struct cell *cell)
+{
+    return follows(now, &cell->store) ||
+           (now->wanted->kind == LOAD &&
+            (follows(now, &cell->loads[0]) || follows(now, &cell->loads[1])));
+}
+
+/* Whether this is one of several unordered stores of one value, as Triton's reductions make. */
+static bool repeats_store(const attempt *now, const struct cell *cell)
+{
+    const cluster *c = now->w->cluster;
+    bool is_unordered = !follows(now, &cell->store);
+    uint8_t bytes[MAX_ACCESS_BYTES];
+
+    for (int i = 0; i < 2; i++)
+        is_unordered |=
+            cell->loads[i].is_store && unordered_lanes(now->w, now->lane, &cell->loads[i]);
+    return is_unordered && cell->kind == STORE && cell->store.warp < c->warp_count &&
+           read_stored_bytes(now->w, now->wanted->in, now->lane, bytes) &&
+           !memcmp(bytes + (now->offset - now->place->offset),
+                   now->place->owner->shared + now->offset, (size_t)1 << c->granule_shift);
+}
+
 static void check_against_store(const attempt *now, const struct cell *cell)
 {
     if (cell->kind == ASYNC_STORE)
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
               "shared-memory race at offset %u of '%.64s': the cp.async on line %u has not been "
               "waited for",
-              now->offset - now->inside->offset, now->inside->name, cell->store.line);
+              now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
     if (cell->kind == MBARRIER)
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
               "offset %u of '%.64s' holds the mbarrier of line %u, which has not been invalidated",
-              now->offset - now->inside->offset, now->inside->name, cell->store.line);
+              now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
     if (cell->store.warp >= now->w->cluster->warp_count &&
         unordered_lanes(now->w, now->lane, &cell->store))
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
               "shared-memory race at offset %u of '%.64s': the mbarrier of the st.async on line %u "
               "has not been waited for",
-              now->offset - now->inside->offset, now->inside->name, cell->store.line);
+              now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
     if (cell->kind == ATOMIC && now->wanted->kind == ATOMIC)
         return;
-    /* Lanes that stored together stored the same, so following any one of them is enough. */
-    if (unordered_lanes(now->w, now->lane, &cell->store) == cell->store.lanes)
-        report_race(now, &cell->store, "store");
+    if (!follows_store(now, cell))
+        report_race(now, &cell->store);
 }
 
 static void check_cell(const attempt *now, struct cell *cell)
@@ -151,17 +182,23 @@ static void check_cell(const attempt *now, struct cell *cell)
     warp *w = now->w;
     access_kind kind = now->wanted->kind;
     uint64_t serial = w->cluster->space->shared_accesses;
-    record mine = {LANE(now->lane), w->index, w->time, now->wanted->in->line};
+    record mine = {LANE(now->lane), w->index, w->time, now->wanted->in->line, kind != LOAD};
 
     if (cell->stored_at < w->cluster->first_shared_access) {
         if (kind == LOAD || kind == ATOMIC)
             fault(w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
                   "load of unwritten shared memory at offset %u of '%.64s': a store or a barrier "
                   "is missing",
-                  now->offset - now->inside->offset, now->inside->name);
+                  now->offset - now->place->inside.offset, now->place->inside.name);
     } else if (kind == STORE && cell->stored_at == serial) {
         cell->store.lanes |= mine.lanes;
         w->stores_collided = true;
+        return;
+    } else if (kind == STORE && repeats_store(now, cell)) {
+        /* A store of another value must follow the earlier one still, as it must a load. */
+        note_load(w, now->lane, cell, cell->store);
+        cell->store = mine;
+        cell->stored_at = serial;
         return;
     } else {
         check_against_store(now, cell);
@@ -171,7 +208,7 @@ static void check_cell(const attempt *now, struct cell *cell)
         }
         for (int i = 0; i < 2; i++)
             if (unordered_lanes(w, now->lane, &cell->loads[i]))
-                report_race(now, &cell->loads[i], "load");
+                report_race(now, &cell->loads[i]);
     }
     *cell = (struct cell){.stored_at = serial, .kind = kind, .store = mine};
 }
@@ -179,7 +216,7 @@ static void check_cell(const attempt *now, struct cell *cell)
 void check_shared_access(warp *w, const access *wanted, unsigned lane, const shared_place *place)
 {
     unsigned shift = w->cluster->granule_shift;
-    attempt now = {w, wanted, lane, &place->inside, place->offset};
+    attempt now = {w, wanted, lane, place, place->offset};
 
     for (; now.offset < place->offset + wanted->bytes; now.offset += 1U << shift)
         check_cell(&now, &place->owner->cells[now.offset >> shift]);

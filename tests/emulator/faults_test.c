@@ -64,6 +64,11 @@ static const faulty kernels[] = {
                "xor.b32 %r1, %st, 64;\nld.shared.u32 %r0, [%r1];",
      FAILED, "race"},
     {"st.shared.u32 [%s], %t;", FAILED, "store different values"},
+    {"shr.u32 %r1, %t, 5;\nst.shared.v2.u32 [%s], {7, %r1};", FAILED, "this store after the store"},
+    /* Warps may store the same together, but the next value must follow them all. */
+    {FIRST_WARP "st.shared.u32 [%s], 7; bar.sync 1, 32; setp.eq.u32 %p1, %t, 32;"
+                "\n@%p1 st.shared.u32 [%s], 8;",
+     FAILED, "this store after the store"},
     {STORE_OWN "bar.sync 0; red.shared.add.u32 [%s], 1;\nld.shared.u32 %r0, [%s];", FAILED, "race"},
     {"cp.async.ca.shared.global [%st], [%x], 4; cp.async.commit_group; cp.async.wait_group 1;"
      "\nld.shared.u32 %r0, [%st];",

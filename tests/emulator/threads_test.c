@@ -90,6 +90,10 @@ static const struct {
     {"setp.eq.u32 %p1, %t, 0; @%p1 st.shared.u32 [%s], 0; bar.sync 0; red.shared.add.u32 [%s], 1;"
      "bar.sync 0; ld.shared.u32 %r0, [%s];",
      all_threads},
+    /* Every warp stores the same, as Triton's reductions do. */
+    {"st.shared.v2.u32 [%s], {1, 40}; bar.sync 0; ld.shared.u32 %r0, [%s+4];", forty},
+    {"st.shared.u32 [%s], 40; st.shared.u32 [%s], 40; bar.warp.sync -1; ld.shared.u32 %r0, [%s];",
+     forty},
     /* Neighbouring halves of one word belong to different threads. */
     {"mad.lo.u32 %r1, %t, 2, %s; st.shared.u16 [%r1], %t; bar.sync 0; xor.b32 %r1, %r1, 2;"
      "ld.shared.u16 %r0, [%r1];",
