@@ -65,11 +65,12 @@ static CUresult begin_call(emulator_call *begun)
         if (given->name)
             memcpy(regions[i].name, given->name, strnlen(given->name, sizeof regions->name - 1));
     }
-    now.thread->call = (call){.regions = regions,
-                              .region_count = begun->region_count,
-                              .order = {begun->reversed, begun->first_block, begun->block_count},
-                              .serial = next_serial(),
-                              .counts_requests = begun->counts_requests};
+    now.thread->call =
+        (call){.regions = regions,
+               .region_count = begun->region_count,
+               .order = {begun->reversed, begun->first_block, begun->block_count, begun->is_spread},
+               .serial = next_serial(),
+               .counts_requests = begun->counts_requests};
     now.thread->report = begun;
     return CUDA_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* cuLaunchKernelEx: its checks, its arguments and its counts. */
 #include "driver.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
@@ -148,6 +149,24 @@ static CUresult read_arguments(const kernel *k, void **parameters, void **extra,
     return CUDA_SUCCESS;
 }
 
+static CUresult run_profiled(launch *job, host_thread *thread)
+{
+    const emulator_call *report = thread->report;
+
+    job->profile = calloc(job->kernel->length, sizeof *job->profile);
+    if (!job->profile)
+        return out_of_memory();
+
+    CUresult result = run_launch(job, &thread->space, thread->fault);
+    for (uint32_t i = 0; !result && i < job->kernel->length; i++)
+        if (job->profile[i].issues)
+            report->profile(report->profile_user, (uint32_t)report->launches,
+                            job->kernel->code[i].line, job->profile[i].issues,
+                            job->profile[i].lanes);
+    free(job->profile);
+    return result;
+}
+
 CUresult execute(const session *now, const kernel_request *request, call *within)
 {
     function *f;
@@ -172,7 +191,9 @@ CUresult execute(const session *now, const kernel_request *request, call *within
     unlock_driver();
 
     CUresult result = start_call(within);
-    if (!result)
+    if (!result && now->thread->report && now->thread->report->profile)
+        result = run_profiled(&job, now->thread);
+    else if (!result)
         result = run_launch(&job, &now->thread->space, now->thread->fault);
     lock_driver();
     drop_module(f->module);

@@ -88,12 +88,17 @@ static uint32_t run_active_lanes(warp *w)
     const instruction *code = w->cluster->kernel->code;
     const lane_mask *predicates = w->predicates;
     lane_mask active = w->active;
+    instruction_counts *profile = w->cluster->job->profile;
     uint32_t steps = 0;
 
     for (; w->next < w->stop; steps++) {
         const instruction *in = &code[w->next++];
         lane_mask lanes = active & (predicates[in->guard] ^ in->guard_flip);
 
+        if (profile) {
+            profile[in - code].issues++;
+            profile[in - code].lanes += __builtin_popcount(lanes);
+        }
         if (lanes)
             in->run(w, in, lanes);
     }

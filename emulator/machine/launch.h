@@ -25,11 +25,16 @@ typedef struct launch_shape {
 typedef struct block_order {
     bool reversed;
     int64_t first_block, block_count;
+    bool is_spread;
 } block_order;
 
 typedef struct launch_counts {
     uint64_t instructions, warp_instructions, bank_conflicts;
 } launch_counts;
+
+typedef struct instruction_counts {
+    uint64_t issues, lanes;
+} instruction_counts;
 
 typedef struct launch {
     const kernel *kernel;
@@ -39,9 +44,10 @@ typedef struct launch {
     region *regions;
     size_t region_count;
     uint64_t instruction_limit;
-    int error_sign;       /* 1 or -1 for the worst that .approx instructions may do */
-    bool counts_requests; /* sectors and bank conflicts */
-    launch_counts counts; /* added to */
+    int error_sign;              /* 1 or -1 for the worst that .approx instructions may do */
+    bool counts_requests;        /* sectors and bank conflicts */
+    launch_counts counts;        /* added to */
+    instruction_counts *profile; /* NULL, or one for each of the kernel's instructions */
 } launch;
 
 typedef struct buffer {

@@ -191,6 +191,17 @@ static void run_cluster(cluster *c)
             report_deadlock(c);
 }
 
+/* One cluster from each of `count` equal stretches. Even steps would keep meeting one row of a
+ * repeating pattern, so the place within a stretch moves on by the golden ratio. */
+static int64_t spread_cluster(int64_t index, int64_t count, int64_t clusters)
+{
+    int64_t start = (int64_t)((__int128)index * clusters / count);
+    int64_t end = (int64_t)((__int128)(index + 1) * clusters / count);
+    uint32_t place = (uint32_t)(index + 1) * 0x9e3779b9U;
+
+    return start + (int64_t)((__int128)place * (end - start) >> 32);
+}
+
 static void run_clusters(cluster *c)
 {
     const block_order *order = &c->job->order;
@@ -199,7 +210,8 @@ static void run_clusters(cluster *c)
     int64_t end = blocks;
 
     if (order->block_count > 0) {
-        first = order->first_block < 0 ? blocks + order->first_block : order->first_block;
+        if (!order->is_spread)
+            first = order->first_block < 0 ? blocks + order->first_block : order->first_block;
         if (__builtin_add_overflow(first, order->block_count, &end) || end > blocks)
             end = blocks;
         first = first < 0 ? 0 : first;
@@ -209,7 +221,11 @@ static void run_clusters(cluster *c)
     first /= c->block_count;
     end = (end - 1) / c->block_count + 1;
     for (int64_t i = 0; i < end - first; i++) {
-        start_cluster(c, order->reversed ? end - 1 - i : first + i);
+        int64_t index = order->reversed ? end - 1 - i : first + i;
+
+        if (order->is_spread)
+            index = spread_cluster(index, end, blocks / c->block_count);
+        start_cluster(c, index);
         run_cluster(c);
     }
 }

@@ -39,6 +39,10 @@ typedef struct emulator_call {
     bool counts_requests;             /* sectors and bank conflicts, which take time to count */
     /* Added to by each launch. */
     uint64_t instructions, warp_instructions, bank_conflicts, launches;
+    /* As in ptxrt_emulator_options. */
+    bool is_spread;
+    void (*profile)(void *user, uint32_t launch, uint32_t line, uint64_t issues, uint64_t lanes);
+    void *profile_user;
 } emulator_call;
 
 typedef struct emulator_api {

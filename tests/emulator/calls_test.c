@@ -84,25 +84,32 @@ static const struct {
     unsigned blocks, cluster;
     int64_t first, count;
     unsigned ran[5]; /* how many, then which */
-    bool reversed;
+    bool reversed, is_spread;
 } orders[] = {
-    {3, 0, 0, 0, {3, 0, 1, 2}, false},
-    {3, 0, 0, 0, {3, 2, 1, 0}, true},
-    {4, 2, 0, 0, {4, 2, 3, 0, 1}, true},
-    {9, 0, 4, 2, {2, 5, 4}, true},
-    {8, 2, 3, 2, {4, 2, 3, 4, 5}, false},
-    {9, 0, 7, INT64_MAX, {2, 7, 8}, false},
-    {9, 0, 9, 1, {0}, false},
-    {2, 0, -4, 4, {2, 0, 1}, false},
-    {INT_MAX, 0, -2, 2, {2, INT_MAX - 2, INT_MAX - 1}, false},
+    {3, 0, 0, 0, {3, 0, 1, 2}, false, false},
+    {3, 0, 0, 0, {3, 2, 1, 0}, true, false},
+    {4, 2, 0, 0, {4, 2, 3, 0, 1}, true, false},
+    {9, 0, 4, 2, {2, 5, 4}, true, false},
+    {8, 2, 3, 2, {4, 2, 3, 4, 5}, false, false},
+    {9, 0, 7, INT64_MAX, {2, 7, 8}, false, false},
+    {9, 0, 9, 1, {0}, false, false},
+    {2, 0, -4, 4, {2, 0, 1}, false, false},
+    {INT_MAX, 0, -2, 2, {2, INT_MAX - 2, INT_MAX - 1}, false, false},
+    {300, 0, 7, 3, {3, 61, 123, 285}, false, true},
+    {400, 2, 0, 3, {4, 246, 247, 122, 123}, true, true},
+    {3, 0, 0, 9, {3, 0, 1, 2}, false, true},
 };
 
 START_TEST(the_chosen_blocks_run_in_the_chosen_order)
 {
     unsigned ran[5] = {0};
     emulator_region log = output_region("y", ran, sizeof ran);
-    emulator_call call = {&log, 1, orders[_i].reversed, orders[_i].first,
-                          .block_count = orders[_i].count};
+    emulator_call call = {&log,
+                          1,
+                          orders[_i].reversed,
+                          orders[_i].first,
+                          .block_count = orders[_i].count,
+                          .is_spread = orders[_i].is_spread};
 
     ASSERT_OK(emulator->begin_call(&call));
     ASSERT_OK(launch_on(
@@ -110,6 +117,40 @@ START_TEST(the_chosen_blocks_run_in_the_chosen_order)
         (geometry){orders[_i].blocks, .cluster = orders[_i].cluster}, NULL, ran));
     emulator->end_call();
     ck_assert_mem_eq(ran, orders[_i].ran, sizeof ran);
+}
+
+typedef struct profiled {
+    uint64_t issues[2], fewest_lanes;
+    uint32_t line_of_fewest, last_line;
+} profiled;
+
+static void note_line(void *user, uint32_t launch, uint32_t line, uint64_t issues, uint64_t lanes)
+{
+    profiled *seen = user;
+
+    seen->issues[launch] += issues;
+    seen->last_line = line > seen->last_line ? line : seen->last_line;
+    if (lanes && lanes < seen->fewest_lanes) {
+        seen->fewest_lanes = lanes;
+        seen->line_of_fewest = line;
+    }
+}
+
+START_TEST(a_profile_has_each_launchs_issues_and_lanes_by_line)
+{
+    profiled seen = {.fewest_lanes = UINT64_MAX};
+    emulator_call call = {.profile = note_line, .profile_user = &seen};
+    CUfunction function = load_kernel("setp.lt.u32 %p1, %t, 5;\n@%p1 mov.u32 %r0, 1;\n"
+                                      "ret;\nmov.u32 %r0, 2;");
+
+    ASSERT_OK(emulator->begin_call(&call));
+    for (unsigned blocks = 1; blocks <= 2; blocks++)
+        ASSERT_OK(launch_on(function, (geometry){blocks, .threads = 40}, NULL, NULL));
+    emulator->end_call();
+    ck_assert_uint_eq(seen.issues[0], 2 * (FRAME_INSTRUCTIONS + 2));
+    ck_assert_uint_eq(seen.issues[1], 4 * (FRAME_INSTRUCTIONS + 2));
+    ck_assert_uint_eq(seen.fewest_lanes, 5);
+    ck_assert_uint_eq(seen.line_of_fewest + 1, seen.last_line);
 }
 
 START_TEST(scratch_may_be_read_only_where_this_call_wrote)
@@ -167,6 +208,7 @@ int main(void)
     tcase_add_test(all, traffic_and_instructions_are_counted);
     tcase_add_loop_test(all, sectors_and_bank_conflicts_are_counted, 0, COUNT_OF(requests));
     tcase_add_loop_test(all, the_chosen_blocks_run_in_the_chosen_order, 0, COUNT_OF(orders));
+    tcase_add_test(all, a_profile_has_each_launchs_issues_and_lanes_by_line);
     tcase_add_test(all, scratch_may_be_read_only_where_this_call_wrote);
     tcase_add_test(all, a_call_replaces_the_contexts_allocations);
     return run_suite(suite);
