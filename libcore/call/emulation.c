@@ -30,6 +30,9 @@ void emulation_prepare(emulation *watch, const call *plan, uint64_t scratch,
         .first_block = options->first_block,
         .block_count = options->block_count,
         .counts_requests = counts_requests,
+        .is_spread = options->flags & PTXRT_EMULATE_SPREAD,
+        .profile = options->profile,
+        .profile_user = options->profile_user,
     };
     /* Inputs go first, so that the loads of a call in place count for them. */
     add_operands(watch, plan, true);

@@ -19,8 +19,8 @@ typedef struct job {
 
 static const options_kind run_options_kind =
     OPTIONS_KIND(ptxrt_run_options, scratch_bytes, PTXRT_RUN_NEVER_COMPILE);
-static const options_kind emulator_options_kind =
-    OPTIONS_KIND(ptxrt_emulator_options, block_count, PTXRT_EMULATE_REVERSED);
+static const options_kind emulator_options_kind = OPTIONS_KIND(
+    ptxrt_emulator_options, block_count, PTXRT_EMULATE_REVERSED | PTXRT_EMULATE_SPREAD);
 
 /* Messages and disk entries need labels, which a warm call does not pay for. */
 COLD static ptxrt_status load_functions(job *work)

@@ -10,6 +10,8 @@ extern "C" {
 
 /* Runs each launch's blocks (or clusters) from last to first. */
 #define PTXRT_EMULATE_REVERSED 1u
+/* The block_count blocks are spread over each launch's whole grid, and first_block is ignored. */
+#define PTXRT_EMULATE_SPREAD 2u
 
 typedef struct ptxrt_emulator_options {
     uint32_t size;
@@ -19,6 +21,10 @@ typedef struct ptxrt_emulator_options {
      * starts as zeros, which may be read. */
     int64_t first_block;
     int64_t block_count;
+    /* NULL, or called after each launch for each instruction that it issued: with its line in the
+     * PTX, how often a warp issued it, and for how many threads its guard was true. */
+    void (*profile)(void *user, uint32_t launch, uint32_t line, uint64_t issues, uint64_t lanes);
+    void *profile_user;
 } ptxrt_emulator_options;
 
 /* Global memory traffic. This struct never grows. */
