@@ -56,6 +56,7 @@ tools_ptxrt_SOURCES = \
 	tools/commands/listings.c tools/commands/listings.h \
 	tools/commands/run.c \
 	tools/gpu/driver.c tools/gpu/driver.h \
+	tools/gpu/timing.c tools/gpu/timing.h \
 	tools/main.c \
 	tools/report.c tools/report.h \
 	tools/tensors/print.c tools/tensors/print.h
