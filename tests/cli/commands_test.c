@@ -159,7 +159,7 @@ static const script planning[] = {
     {"ptxrt bench copy x=f32:500000000 --blocks 3 --json", 0,
      "'least_bytes':4000000000,'read_bytes':192,'written_bytes':192,~'blocks':3"},
     {"ptxrt bench softmax x=f32:100000x1024/-1024,1 y=@x lengths=i32:100000x1=0 --blocks 1", 0,
-     "only the first 1 block ran~x                        0"},
+     "only 1 block ran~x                        0"},
     {"ptxrt bench copy x=\"$NPY/f32.npy\" --blocks 99 --json", 0, "'read_bytes':96,"},
     {"ptxrt bench copy x=f32:9 --blocks 0", 2, "--blocks takes a whole number from 1 to"},
     {"pose_as_gpu; ptxrt bench copy x=f32:9 --blocks 1 --device cuda:0", 2,

@@ -45,10 +45,23 @@ static json_t *describe_operands(call *request, const ptxrt_kernel_spec *kernel,
     return operands;
 }
 
-static bool emulate(const invocation *self, int64_t blocks, ptxrt_emulator_counts *counts)
+static void add_line(void *profile, uint32_t launch, uint32_t line, uint64_t issues, uint64_t lanes)
+{
+    while (json_array_size(profile) <= launch)
+        json_add(profile, json_array());
+    json_add(json_array_get(profile, launch),
+             json_pack("[I, I, I]", (json_int_t)line, (json_int_t)issues, (json_int_t)lanes));
+}
+
+static bool emulate(const invocation *self, int64_t blocks, json_t *profile,
+                    ptxrt_emulator_counts *counts)
 {
     const call *request = self->request;
-    ptxrt_emulator_options how = {.size = sizeof how, .block_count = blocks};
+    ptxrt_emulator_options how = {.size = sizeof how,
+                                  .flags = PTXRT_EMULATE_SPREAD,
+                                  .block_count = blocks,
+                                  .profile = profile ? add_line : NULL,
+                                  .profile_user = profile};
 
     return succeeded(ptxrt_emulate(self->device, request->kernel, request->args, request->arg_count,
                                    &how, counts));
@@ -61,19 +74,21 @@ static bool count_all_blocks(const invocation *self, ptxrt_emulator_counts *coun
     if (largest_count(self->request) > SLOW_ELEMENTS)
         tell("emulating this many elements takes a while; --blocks N counts only some blocks");
     bool ok = call_load(self->request) && buffers_create(&held, self->device, self->request, 1) &&
-              emulate(self, 0, counts);
+              emulate(self, 0, NULL, counts);
     buffers_free(&held);
     return ok;
 }
 
-static bool count_first_blocks(const invocation *self, int64_t blocks,
-                               ptxrt_emulator_counts *counts)
+static bool count_some_blocks(const invocation *self, int64_t blocks, json_t *answer,
+                              ptxrt_emulator_counts *counts)
 {
+    json_t *profile = json_array();
     sparse_buffers held;
-    bool ok =
-        sparse_buffers_create(&held, self->device, self->request) && emulate(self, blocks, counts);
+    bool ok = sparse_buffers_create(&held, self->device, self->request) &&
+              emulate(self, blocks, profile, counts);
 
     sparse_buffers_free(&held);
+    json_put(answer, "profile", profile);
     return ok;
 }
 
@@ -92,7 +107,8 @@ bool bench_count(const invocation *self, const ptxrt_report *plan, json_t *answe
     int64_t blocks = 0;
 
     if (!options_count(&self->typed, OPTION_BLOCKS, INT32_MAX, &blocks) ||
-        !(blocks ? count_first_blocks(self, blocks, &counts) : count_all_blocks(self, &counts)))
+        !(blocks ? count_some_blocks(self, blocks, answer, &counts)
+                 : count_all_blocks(self, &counts)))
         return false;
     with_traffic(answer, &counts.total, counts.sector_bytes);
     json_put(answer, "bank_conflicts", json_integer((json_int_t)counts.bank_conflicts));
@@ -128,7 +144,7 @@ static void print_totals(const json_t *answer)
 
     printf("launches        %lld", json_integer_at(answer, "launches"));
     if (blocks)
-        printf(", of which only the first %lld block%s ran", blocks, plural(blocks));
+        printf(", of which only %lld block%s ran", blocks, plural(blocks));
     printf("\nleast bytes     %lld\n", least);
     printf("bytes moved     %lld", bytes_moved(answer));
     if (least && !blocks)

@@ -84,7 +84,7 @@ const char help_bench[] =
     "On the emulator: the bytes moved, the share of them moved 16 or more at a time,\n"
     "the sectors touched, the bank conflicts and the instructions run.\n"
     "\n"
-    "  --blocks N      on the emulator, run only each launch's first N blocks\n" DTYPE_OPTION "\n"
+    "  --blocks N      on the emulator, run only N blocks from across each grid\n" DTYPE_OPTION "\n"
     "Example:\n"
     "  ptxrt bench softmax x=bf16:256x4096\n";
 
