@@ -61,7 +61,8 @@ static ptxrt_status check_operand(ptxrt_operand_spec *operand, uint32_t operand_
     TRY(check_naming("operand", operand->name, &operand->summary));
     if (!(operand->flags & directions))
         return flaw("operand '%s' is neither an input nor an output", operand->name);
-    if (operand->flags & ~(directions | PTXRT_OPERAND_OPTIONAL | PTXRT_OPERAND_KERNEL_DTYPE))
+    if (operand->flags & ~(directions | PTXRT_OPERAND_OPTIONAL | PTXRT_OPERAND_KERNEL_DTYPE |
+                           PTXRT_OPERAND_FOLLOWS_DTYPE))
         return flaw("operand '%s' has unknown flags 0x%x", operand->name, operand->flags);
     /* A plugin that set every bit cannot have meant dtypes that came after it was built. */
     if (operand->dtypes >> FIRST_BLANKET_BIT)

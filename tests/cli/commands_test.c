@@ -106,6 +106,7 @@ static const script views[] = {
     {"echo 'softmax x=f32:8x250..256/256..262,1+0..3' | ptxrt cache warm - && "
      "ptxrt explain softmax x=f32:8x256/262,1+3",
      0, "196 calls~in the user's directory"},
+    {"SAMPLE_FAULT=updates ptxrt explain copy x=f64:3 y=f16:3 --dtype f16", 0, "x = f16:3"},
     {"ptxrt run copy x=f32:2 y=@z && test -f @z", 0, "saved as @z"},
     {"ptxrt run softmax x=f32:2 y=@mask", 2, "y=@mask: mask is not an input of this call"},
     {"ptxrt run reduce_sum x=f32:2x2 y=@x", 1, "the output 'y'"},
@@ -157,7 +158,8 @@ static const script planning[] = {
      "0"},
     /* 4 GB in all, of which three blocks touch 384 bytes. */
     {"ptxrt bench copy x=f32:500000000 --blocks 3 --json", 0,
-     "'least_bytes':4000000000,'read_bytes':192,'written_bytes':192,~'blocks':3"},
+     "'least_bytes':4000000000,'profile':[[[11,6,192],~'read_bytes':192,'written_bytes':192,~"
+     "'blocks':3"},
     {"ptxrt bench softmax x=f32:100000x1024/-1024,1 y=@x lengths=i32:100000x1=0 --blocks 1", 0,
      "only 1 block ran~x                        0"},
     {"ptxrt bench copy x=\"$NPY/f32.npy\" --blocks 99 --json", 0, "'read_bytes':96,"},
@@ -196,8 +198,9 @@ static const script listings[] = {
     {"ptxrt kernels sample/copy --json", 0,
      "{'kernels':[{'name':'copy','plugin':'sample','state':'on','reason':~'summary':'Copies a "
      "tensor.','least_sm':0,'operands':[~{'name':'y','summary':'The copy.','direction':'out',"
-     "'optional':false,'dtypes':['f16',~'kernel_dtype':true,'may_alias':['x']}],'attributes':[],"
-     "'examples':['x=f32:3x50','x=u8:7']}],'unloaded_plugins':[]}"},
+     "'optional':false,'dtypes':['f16',~'kernel_dtype':true,'follows_dtype':true,"
+     "'may_alias':['x']}],'attributes':[],'examples':['x=f32:3x50','x=u8:7']}],'unloaded_plugins':["
+     "]}"},
     {"ptxrt kernels softmax --json", 0,
      "{'name':'dead_rows','summary':'~','type':'enum','required':false,'default':'nan',"
      "'choices':['nan','zero','one_hot']}"},

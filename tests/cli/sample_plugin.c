@@ -23,7 +23,7 @@ static const ptxrt_operand_spec operands[] = {
     {"y", "The copy.", ANY_DTYPE, PTXRT_OPERAND_OUT | PTXRT_OPERAND_KERNEL_DTYPE, 1u << X},
 };
 static const ptxrt_operand_spec updating_operands[] = {
-    {"x", "The source.", ANY_DTYPE, PTXRT_OPERAND_IN, 0},
+    {"x", "The source.", ANY_DTYPE, PTXRT_OPERAND_IN | PTXRT_OPERAND_FOLLOWS_DTYPE, 0},
     {"y", "Is overwritten.", ANY_DTYPE, PTXRT_OPERAND_IN | PTXRT_OPERAND_OUT, 0},
 };
 static const char *const examples[] = {"x=f32:3x50", "x=u8:7", NULL};

@@ -13,7 +13,7 @@
 enum { MOST_OUTPUT_BYTES = 1 << 18, SHOWN_BYTES = 2500 };
 
 static const char prelude[] =
-    "umask 022; exec >stdout.txt 2>stderr.txt </dev/null\n"
+    "umask 022; unset CK_RUN_CASE; exec >stdout.txt 2>stderr.txt </dev/null\n"
     "NPY='" SOURCE_DIR "/tests/cli/npy' BUILD='" BUILD_DIR "' SOURCE='" SOURCE_DIR "'\n"
     "SAMPLE=$PWD/plugins/sample.so\n"
     "mkdir plugins; cat \"$BUILD/tests/cli/.libs/sample_plugin.so\" >\"$SAMPLE\"\n"

@@ -1,6 +1,7 @@
 /* Gives a parsed call its shapes, and then its inputs' data. */
 #include "call.h"
 #include "failure.h"
+#include "schema.h"
 
 #include <errno.h>
 #include <string.h>
@@ -50,7 +51,7 @@ static uint32_t integer_dtype_of(const operand *item)
 
 static bool choose_dtype(const call *request, operand *item)
 {
-    bool follows_kernel = item->flags & PTXRT_OPERAND_KERNEL_DTYPE;
+    bool follows_kernel = follows_dtype(item->flags);
     uint32_t *dtype = &item->host.dtype;
 
     if (follows_kernel && request->dtype != NO_DTYPE)

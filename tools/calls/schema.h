@@ -16,6 +16,12 @@ static inline const ptxrt_attribute_spec *schema_attribute(const ptxrt_kernel_sp
     return PTXRT_AT(ptxrt_attribute_spec, kernel->attributes, kernel->attribute_size, index);
 }
 
+/* Whether --dtype converts an operand with these PTXRT_OPERAND_* flags. */
+static inline bool follows_dtype(uint32_t flags)
+{
+    return flags & (PTXRT_OPERAND_KERNEL_DTYPE | PTXRT_OPERAND_FOLLOWS_DTYPE);
+}
+
 /* The index of that name, or -1. */
 int schema_find_operand(const ptxrt_kernel_spec *kernel, const char *name);
 int schema_find_attribute(const ptxrt_kernel_spec *kernel, const char *name);

@@ -31,6 +31,7 @@ static json_t *describe_operand(const ptxrt_kernel_spec *kernel, const ptxrt_ope
     json_put(row, "optional", json_boolean(spec->flags & PTXRT_OPERAND_OPTIONAL));
     json_put(row, "dtypes", dtypes);
     json_put(row, "kernel_dtype", json_boolean(spec->flags & PTXRT_OPERAND_KERNEL_DTYPE));
+    json_put(row, "follows_dtype", json_boolean(follows_dtype(spec->flags)));
     json_put(row, "may_alias", aliases);
     return row;
 }
@@ -112,7 +113,7 @@ static void print_operand(const json_t *row)
            : !strcmp(direction, "out") ? "output"
                                        : "input and output");
     print_joined(json_object_get(row, "dtypes"), " ");
-    if (json_is_true(json_object_get(row, "kernel_dtype")))
+    if (json_is_true(json_object_get(row, "follows_dtype")))
         fputs("; follows --dtype", stdout);
     if (json_array_size(aliases))
         fputs("; may be the same tensor as ", stdout);

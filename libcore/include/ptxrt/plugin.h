@@ -129,6 +129,9 @@ static inline const char *ptxrt_dtype_name(uint32_t dtype)
 #define PTXRT_OPERAND_OPTIONAL 4u
 /* All such operands of a call have one dtype, the kernel's. The host checks that. */
 #define PTXRT_OPERAND_KERNEL_DTYPE 8u
+/* Since ABI 1.1. An input that usually has the kernel's dtype, but need not. A tool that converts a
+ * call to a dtype, as `ptxrt run --dtype` does, converts this with the operands above. */
+#define PTXRT_OPERAND_FOLLOWS_DTYPE 16u
 
 typedef struct ptxrt_operand_spec {
     const char *name;

@@ -263,14 +263,15 @@ ptxrt_emulator_counts call_count(test_call *call, ptxrt_device *device)
 
 void call_run_last_blocks(test_call *call, ptxrt_device *device, int blocks)
 {
-    ptxrt_emulator_options options = {sizeof options, 0, -blocks, blocks};
+    ptxrt_emulator_options options = {
+        .size = sizeof options, .first_block = -blocks, .block_count = blocks};
 
     expect_ok(call, call_try(call, device, &options, NULL));
 }
 
 void expect_repeatable(test_call *call, ptxrt_device *device)
 {
-    ptxrt_emulator_options reversed = {sizeof reversed, PTXRT_EMULATE_REVERSED, 0, 0};
+    ptxrt_emulator_options reversed = {.size = sizeof reversed, .flags = PTXRT_EMULATE_REVERSED};
     tensor first[PTXRT_MAX_OPERANDS] = {{0}};
 
     FOR_EACH_OPERAND (operand, call)
