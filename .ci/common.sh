@@ -36,3 +36,16 @@ use_tree() {
     fi
     quietly make -C "$tree" -j"$(nproc)"
 }
+
+# Puts NVIDIA's compiler and disassembler, from PyPI, on the PATH. The compiler is pinned, since
+# bench/limits.record goes by its machine code.
+need_cuda_tools() {
+    local folder=$source_dir/build-cuda
+
+    if [[ ! -x $folder/nvidia/cu13/bin/nvdisasm ]]; then
+        python3 -m pip --version >/dev/null 2>&1 || need python3-pip
+        quietly python3 -m pip install --no-deps --upgrade --target "$folder" \
+            nvidia-cuda-nvcc==13.0.88 'nvidia-cuda-nvdisasm==13.*'
+    fi
+    PATH=$folder/nvidia/cu13/bin:$PATH
+}

@@ -1,12 +1,13 @@
 # The benchmark scripts, and the Python package that they use. pip builds that; see docs/python.md.
 EXTRA_DIST += \
 	bench/compare \
-	bench/counts \
+	bench/inspect \
+	bench/limits.record \
 	bench/python-calls \
 	pyproject.toml \
 	$(wildcard $(addprefix $(srcdir)/,$(bench_patterns) $(python_patterns)))
 
-bench_patterns = bench/*.csv bench/*.txt bench/*/*.py bench/cuda/*.cu
+bench_patterns = bench/*.csv bench/*.txt bench/*/*.py bench/tests/*.c bench/cuda/*.cu
 python_patterns = \
 	examples/*/*.py \
 	examples/*/requirements.txt \

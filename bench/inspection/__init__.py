@@ -1,0 +1,1 @@
+"""What bench/inspect is made of. It needs only the standard library."""

@@ -1,0 +1,156 @@
+"""Weighs a kernel's machine code by how often the emulator issued the PTX line behind each part."""
+
+import collections
+import re
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .compiler import NO_SCOREBOARD, Code, Instruction
+from .gpus import WARP
+
+ACCESS_BYTES = {"256": 32, "128": 16, "64": 8, "U16": 2, "S16": 2, "U8": 1, "S8": 1}
+LOADS, BULK_LOAD = ("LDG", "LDGSTS"), "UBLKCP"
+# One PTX instruction becomes one of these, so their number tells how far ptxas unrolled a loop.
+ONE_FOR_ONE = ("LDG", "LDGSTS", "STG", "LDS", "STS", "SHFL", "BAR")
+
+
+class Line(NamedTuple):
+    """Of one PTX instruction, in the blocks that were counted."""
+
+    issues: int = 0
+    lanes: int = 0  # those whose guard was true
+
+
+Profile = dict[int, Line]  # by line number
+
+
+class Step(NamedTuple):
+    instruction: Instruction
+    issues: float
+    lanes: float
+
+    @property
+    def name(self) -> str:
+        return self.instruction.opcode[0]
+
+    @property
+    def lane_bytes(self) -> int:
+        return next((ACCESS_BYTES[w] for w in self.instruction.opcode if w in ACCESS_BYTES), 4)
+
+    @property
+    def is_bulk_load(self) -> bool:
+        return self.instruction.opcode[:3] == [BULK_LOAD, "S", "G"]
+
+
+class Batch(NamedTuple):
+    """Loads that are all issued before a wait for any of them."""
+
+    moved: float = 0  # bytes
+    unguarded: float = 0  # what they would have moved with every guard true
+    issues: float = 0
+
+    def a_thread(self, total: float) -> float:
+        return total / self.issues / WARP
+
+
+def _target(instruction: Instruction) -> str | None:
+    match = re.search(r"`\((.*)\)", instruction.text)
+    is_usual = instruction.opcode[0] == "BRA" and "DIV" not in instruction.opcode
+    return match[1] if match and is_usual else None
+
+
+def _goes_on(instruction: Instruction) -> bool:
+    is_conditional = instruction.is_guarded or "," in instruction.text
+    return is_conditional or instruction.opcode[0] not in ("BRA", "EXIT")
+
+
+def _usual_path(code: Code) -> list[Instruction]:
+    """Without the padding, the subroutines for rare operands, and the code for diverged warps."""
+    places = {label: at for at, one in enumerate(code.instructions) for label in one.labels}
+    reached, starts = set(), [0]
+    while starts:
+        for at in range(starts.pop(), len(code.instructions)):
+            if at in reached:
+                break
+            reached.add(at)
+            if target := _target(code.instructions[at]):
+                starts.append(places[target])
+            if not _goes_on(code.instructions[at]):
+                break
+    return [code.instructions[at] for at in sorted(reached)]
+
+
+def _basic_blocks(path: list[Instruction]) -> list[list[Instruction]]:
+    blocks: list[list[Instruction]] = [[]]
+    for one in path:
+        if one.labels:
+            blocks.append([])
+        blocks[-1].append(one)
+        if one.opcode[0] in ("BRA", "EXIT"):
+            blocks.append([])
+    return [block for block in blocks if block]
+
+
+def _copies(path: list[Instruction], profile: Profile) -> dict[int, int]:
+    """How many copies ptxas made of the lines that were issued so many times."""
+    warps = profile[min(profile)].issues
+    exact: dict[int, list[int]] = collections.defaultdict(list)
+    likely: dict[int, list[int]] = collections.defaultdict(list)
+    repeats = collections.Counter((one.ptx_line, one.opcode[0]) for one in path)
+    for (number, name), count in repeats.items():
+        issues = profile.get(number, Line()).issues
+        if name in ONE_FOR_ONE:
+            exact[issues].append(count)
+        elif issues > warps:  # in a loop of arithmetic alone, the typical instruction tells
+            likely[issues] += [count] * count
+    return {issues: statistics.median_low(counts) for issues, counts in (likely | exact).items()}
+
+
+def executed(code: Code, profile: Profile) -> list[Step]:
+    """A basic block is issued as a whole, though ptxas moves a few instructions between blocks."""
+    path = _usual_path(code)
+    copies, steps = _copies(path, profile), []
+    for block in _basic_blocks(path):
+        lines = [profile.get(one.ptx_line, Line()) for one in block]
+        shares = [1 / copies.get(line.issues, 1) for line in lines]
+        pairs = list(zip(lines, shares, strict=True))
+        if issues := statistics.median_high(line.issues * share for line, share in pairs):
+            for one, (line, share) in zip(block, pairs, strict=True):
+                steps.append(Step(one, issues, min(line.lanes * share, issues * WARP)))
+    return steps
+
+
+def bytes_moved(steps: list[Step], *names: str) -> float:
+    return sum(step.lane_bytes * step.lanes for step in steps if step.name in names)
+
+
+def bulk_loads(steps: list[Step]) -> float:
+    return sum(step.lanes for step in steps if step.is_bulk_load)
+
+
+def _waits_for_loads(step: Step, scoreboards: int) -> bool:
+    opcode = step.instruction.opcode
+    waits_for_copies = step.name == "DEPBAR" or opcode[:2] == ["SYNCS", "PHASECHK"]
+    return waits_for_copies or bool(step.instruction.waits & scoreboards)
+
+
+def batches(steps: list[Step], bulk_bytes: float) -> Iterator[Batch]:
+    """`bulk_bytes` is the size of a bulk copy, which the machine code has only in a register."""
+    batch, scoreboards, passed = Batch(), 0, set()
+    for step in steps:
+        passed.update(step.instruction.labels)
+        ends_loop = _target(step.instruction) in passed
+        if batch.moved and (_waits_for_loads(step, scoreboards) or ends_loop):
+            yield batch
+            batch, scoreboards = Batch(), 0
+        if step.lanes and (step.name in LOADS or step.is_bulk_load):
+            moved = step.lanes * (bulk_bytes if step.is_bulk_load else step.lane_bytes)
+            unguarded = max(moved, step.lane_bytes * step.issues * WARP)
+            batch = Batch(
+                batch.moved + moved, batch.unguarded + unguarded, max(batch.issues, step.issues)
+            )
+            if step.instruction.sets != NO_SCOREBOARD:
+                scoreboards |= 1 << step.instruction.sets
+    if batch.moved:
+        yield batch

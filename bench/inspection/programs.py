@@ -1,0 +1,28 @@
+"""Runs the programs that an inspection rests on."""
+
+import concurrent.futures
+import os
+import subprocess
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+CORES = len(os.sched_getaffinity(0))
+
+
+class Failure(Exception):
+    """Its text is for the user."""
+
+
+def run(*command: str | os.PathLike[str]) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        status = f"{command[0]} ended with status {done.returncode}"
+        raise Failure(done.stderr.strip() or done.stdout.strip() or status)
+    return done
+
+
+def on_all_cores(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    with concurrent.futures.ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(job, items))

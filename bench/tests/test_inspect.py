@@ -1,0 +1,102 @@
+"""bench/inspect, on a third party's kernels whose counts are known by hand."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from benchlib.cases import BENCH
+from inspection import cli, compiler, gpus, limits, random_calls
+
+LARGE = "flawed_copy x=f32:16384x4096"
+FLAWED = {name: f"{LARGE} flaw={name}" for name in limits.LIMITS}
+FLAWED["blocks"] = "flawed_copy x=f32:118x4096"
+IS_EQUIPPED = all(map(shutil.which, ("cc", cli.usual_ptxrt(), *compiler.TOOLS)))
+
+
+@pytest.fixture(scope="module")
+def inspect(tmp_path_factory):
+    if not IS_EQUIPPED:
+        pytest.skip("needs cc, ptxrt, ptxas, nvlink and nvdisasm")
+    folder = tmp_path_factory.mktemp("inspect")
+    source, headers = BENCH / "tests/flawed_copy.c", BENCH.parent / "libcore/include"
+    build = ["cc", "-shared", "-fPIC", f"-I{headers}", source, "-o", folder / "flawed_copy.so"]
+    subprocess.run(build, umask=0o022, check=True)
+    variables = {"PTXRT_PLUGIN_PATH": folder, "PTXRT_BENCH_DIR": folder, "PTXRT_CONFIG": os.devnull}
+
+    def run(calls, *options):
+        (folder / "calls").write_text("\ufeff# As Notepad saves it\r\n\r\n" + "\r\n".join(calls))
+        command = [sys.executable, BENCH / "inspect", folder / "calls", "--blocks=3", *options]
+        environment = os.environ | variables
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def found(inspect):
+    done = inspect([LARGE, *FLAWED.values()], "--json")
+    assert done.returncode == 0, done.stderr
+    return dict(zip(["sound", *FLAWED], json.loads(done.stdout)["calls"], strict=True))
+
+
+def test_each_flaw_breaks_its_own_limit(found):
+    broken = {name: set(call["broken"]) for name, call in found.items()}
+    # Too few blocks also have too few loads.
+    expected = {name: {name} for name in FLAWED} | {"blocks": {"blocks", "in_flight"}}
+    assert broken == expected | {"sound": set()}
+
+
+def test_the_figures_are_those_worked_out_by_hand(found):
+    (launch,) = found["sound"]["launches"]
+    assert launch["load_batches"] == [64]
+    assert launch["in_flight_bytes"] == 64 * 256 * launch["resident_blocks"]
+    assert found["in_flight"]["launches"][0]["load_batches"] == [16] * 4
+    assert (found["sound"]["sector_ratio"], found["sectors"]["sector_ratio"]) == (1, 2)
+    assert found["bank_conflicts"]["conflicts_per_line"] == 4 * 31 / 32
+    assert found["read_once"]["reads"] == {"x": 2}
+    # 2048 turns of a loop for 16 elements, however far ptxas unrolls it.
+    assert 128 < found["issue_slots"]["instructions_per_element"] < 128 * 1.5
+
+
+def test_a_record_fails_only_what_is_worse(inspect, found, tmp_path):
+    record, calls = tmp_path / "record", [LARGE, FLAWED["fence"]]
+    assert inspect(calls, "--record", record, "--update").returncode == 0
+    written = record.read_text()
+
+    def outcome(text):
+        record.write_text(text)
+        done = inspect(calls, "--record", record)
+        return done.returncode, done.stderr
+
+    assert outcome(written) == (0, "")
+    assert outcome(written.replace("4096 ->", "4096 -> spills"))[0] == 0
+    for lost in ("fence", "register_budget", "dependent_launch"):
+        status, message = outcome(written.replace(f" {lost}", ""))
+        assert status == 1
+        assert f"now breaks {lost}" in message
+    assert "not in the record" in outcome("")[1]
+
+
+def test_a_bad_call_is_named_and_stops_no_other(inspect, found):
+    done = inspect(["no_such_kernel x=f32:4", f"{LARGE} flaw=bad_ptx", LARGE])
+    assert done.returncode == 1
+    assert f"{LARGE}: clear" in done.stdout
+    assert "no_such_kernel x=f32:4: " in done.stderr
+    assert "flaw=bad_ptx: " in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("threads", "registers", "shared_bytes", "blocks"),
+    [(256, 32, 0, 8), (256, 33, 0, 6), (32, 16, 0, 32), (1024, 65, 0, 0), (128, 32, 113 << 10, 2)],
+)
+def test_occupancy(threads, registers, shared_bytes, blocks):
+    assert gpus.H100.resident_blocks(threads, registers, shared_bytes) == blocks
+
+
+def test_a_seed_repeats_its_calls():
+    assert random_calls.draw(20, 1) == random_calls.draw(300, 1)[:20] != random_calls.draw(20, 2)
