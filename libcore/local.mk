@@ -21,6 +21,7 @@ libcore_libinternals_la_SOURCES = \
 	libcore/call/call.h \
 	libcore/call/emulation.c \
 	libcore/call/emulation.h \
+	libcore/call/explain.c \
 	libcore/call/inquire.c \
 	libcore/call/launch_check.c \
 	libcore/call/overlap.c \

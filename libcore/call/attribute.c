@@ -2,6 +2,7 @@
 #include "call.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 const char *arg_kind_name(uint32_t kind)
 {
@@ -64,10 +65,16 @@ COLD static ptxrt_status wrong_kind(call *plan, const ptxrt_attribute_spec *spec
     return status;
 }
 
-ptxrt_status call_bind_attribute(call *plan, uint32_t index, const ptxrt_arg *arg)
+bool attributes_equal(const ptxrt_attribute *a, const ptxrt_attribute *b)
 {
-    const ptxrt_attribute_spec *spec = &plan->kernel->info.spec->attributes[index];
-    ptxrt_attribute *value = &plan->attributes[index];
+    return a->present == b->present && a->integer == b->integer && a->real == b->real &&
+           !signbit(a->real) == !signbit(b->real) && a->count == b->count &&
+           (!a->count || memcmp(a->items, b->items, a->count * sizeof *a->items) == 0);
+}
+
+ptxrt_status call_read_attribute(call *plan, const ptxrt_attribute_spec *spec, const ptxrt_arg *arg,
+                                 ptxrt_attribute *value)
+{
     uint32_t type = spec->type, kind = arg->kind;
 
     *value = (ptxrt_attribute){.present = 1};

@@ -83,21 +83,71 @@ static ptxrt_status bind_operand(call *plan, uint32_t index, const ptxrt_arg *ar
     return PTXRT_OK;
 }
 
+/* The number that the provider gives to an argument's name, or -1. */
+static inline int number_of(const provider *kernel, const char *name)
+{
+    for (uint64_t left = kernel->by_initial[initial_of(name)]; left; left &= left - 1) {
+        int number = __builtin_ctzll(left);
+        if (same_name(name, kernel->names[number]))
+            return number;
+    }
+    return -1;
+}
+
+static ptxrt_status bind_candidate(call *plan, const ptxrt_arg *arg)
+{
+    if (arg->kind != PTXRT_ARG_INT || (uint64_t)arg->value.integer > PTXRT_MAX_CANDIDATE)
+        return call_misfit(plan, "'%s' takes an integer from 0 to %d", arg->name,
+                           PTXRT_MAX_CANDIDATE);
+    plan->candidate = (uint32_t)arg->value.integer;
+    plan->chosen_by = PTXRT_CHOSEN_BY_CALL;
+    return PTXRT_OK;
+}
+
+/* Whether other providers know the argument, and all of those take it for their default. */
+static bool is_default_elsewhere(call *plan, const ptxrt_arg *arg)
+{
+    bool known = false;
+
+    for (const route *way = plan->providers; way; way = way->next) {
+        int number = number_of(way->to, arg->name), index = number - FIRST_ATTRIBUTE;
+        ptxrt_attribute value;
+        if (number < 0)
+            continue;
+        if (index < 0 ||
+            call_read_attribute(plan, &way->to->info.spec->attributes[index], arg, &value) !=
+                PTXRT_OK ||
+            !attributes_equal(&value, &way->to->defaults[index]))
+            return false;
+        known = true;
+    }
+    return known;
+}
+
+__attribute__((noinline)) static ptxrt_status bind_outside_schema(call *plan, const ptxrt_arg *arg)
+{
+    for (const ptxrt_arg *earlier = plan->asked->args; earlier < arg; earlier++) {
+        if (same_name(earlier->name, arg->name))
+            return fail(PTXRT_INVALID, "'%s' is given twice", arg->name);
+    }
+    if (same_name(arg->name, PTXRT_CANDIDATE))
+        return bind_candidate(plan, arg);
+    return is_default_elsewhere(plan, arg) ? PTXRT_OK : unknown_name(plan, arg->name);
+}
+
 static ptxrt_status bind_argument(call *plan, const ptxrt_arg *arg, uint64_t *given)
 {
-    const provider *kernel = plan->kernel;
+    int number = number_of(plan->kernel, arg->name), index = number - FIRST_ATTRIBUTE;
 
-    for (uint64_t left = kernel->by_initial[initial_of(arg->name)]; left; left &= left - 1) {
-        uint32_t number = (uint32_t)__builtin_ctzll(left);
-        if (!same_name(arg->name, kernel->names[number]))
-            continue;
-        if (*given >> number & 1)
-            return fail(PTXRT_INVALID, "'%s' is given twice", arg->name);
-        *given |= UINT64_C(1) << number;
-        return number < FIRST_ATTRIBUTE ? bind_operand(plan, number, arg)
-                                        : call_bind_attribute(plan, number - FIRST_ATTRIBUTE, arg);
-    }
-    return unknown_name(plan, arg->name);
+    if (number < 0)
+        return bind_outside_schema(plan, arg);
+    if (*given >> number & 1)
+        return fail(PTXRT_INVALID, "'%s' is given twice", arg->name);
+    *given |= UINT64_C(1) << number;
+    if (index < 0)
+        return bind_operand(plan, (uint32_t)number, arg);
+    return call_read_attribute(plan, &plan->kernel->info.spec->attributes[index], arg,
+                               &plan->attributes[index]);
 }
 
 /* A call that is only planned may leave out what it would merely write. */
@@ -143,7 +193,8 @@ ptxrt_status call_bind(call *plan)
     const ptxrt_kernel_spec *spec = kernel->info.spec;
     uint64_t given = 0;
 
-    plan->present = 0;
+    plan->present = plan->candidate = 0;
+    plan->chosen_by = PTXRT_CHOSEN_BY_RULE;
 #pragma GCC unroll 16
     for (uint32_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
         plan->operands[i].state = PTXRT_ABSENT;
@@ -155,6 +206,7 @@ ptxrt_status call_bind(call *plan)
             return fail(PTXRT_INVALID, "the name of args[%zu] is NULL", i);
         TRY(bind_argument(plan, arg, &given));
     }
+    plan->given = given;
     TRY(complete_operands(plan));
     uint32_t missing = kernel->required_attributes & ~(uint32_t)(given >> FIRST_ATTRIBUTE);
     if (missing)

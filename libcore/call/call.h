@@ -33,11 +33,14 @@ typedef struct planned_launch {
 typedef struct call {
     host_state host; /* first, so that a callback can find the call */
     const request *asked;
+    const route *providers;
     const provider *kernel;
     /* A provider that cannot serve says why, unless the call is `quiet` because another follows.
      * `misfit` tells that its schema was the obstacle, rather than its own judgement. */
     bool quiet, misfit;
+    bool keeps_call; /* it could serve, but not with the candidate that the call names */
 
+    uint64_t given;               /* a bit for each of the schema's arguments that the call names */
     uint32_t present;             /* a bit for each operand that is not absent */
     uint32_t confirmed, reshaped; /* and for each output that validate() shaped as given, or not */
     ptxrt_operand operands[PTXRT_MAX_OPERANDS];
@@ -47,7 +50,8 @@ typedef struct call {
 
     uint64_t scratch_bytes, least_bytes;
     bool has_least_bytes;
-    uint32_t last_candidate;
+    uint32_t candidate, last_candidate;
+    ptxrt_chooser chosen_by;
     uint32_t launch_count;
     planned_launch launches[PTXRT_MAX_LAUNCHES];
 } call;
@@ -59,9 +63,17 @@ typedef struct call {
 /* Finds the provider that takes the call, and its launches. */
 ptxrt_status call_plan(call *plan, const request *asked);
 
-/* Its steps, for one provider. */
+/* Asks one provider of a call that call_plan() has seen. A refusal has its message. */
+ptxrt_status call_ask(call *plan, const provider *kernel);
+
+/* Plans the launches again with another candidate. PTXRT_UNSUPPORTED may have no message. */
+ptxrt_status call_try_candidate(call *plan, uint32_t candidate);
+
+/* The steps of asking a provider. */
 ptxrt_status call_bind(call *plan);
-ptxrt_status call_bind_attribute(call *plan, uint32_t index, const ptxrt_arg *arg);
+ptxrt_status call_read_attribute(call *plan, const ptxrt_attribute_spec *spec, const ptxrt_arg *arg,
+                                 ptxrt_attribute *value);
+bool attributes_equal(const ptxrt_attribute *a, const ptxrt_attribute *b);
 ptxrt_status call_check_overlap(call *plan);
 ptxrt_status call_add_launch(call *plan, const ptxrt_launch *launch);
 

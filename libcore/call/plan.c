@@ -147,23 +147,62 @@ static ptxrt_status configure(call *plan, const ptxrt_call *view)
     callbacks->add_launch = add_launch;
     callbacks->set_scratch_bytes = set_scratch_bytes;
     callbacks->set_least_bytes = set_least_bytes;
-    if (plan->asked->wants_details)
+    callbacks->candidate = plan->candidate;
+    if (plan->candidate || plan->asked->wants_details)
         callbacks->set_last_candidate = set_last_candidate;
     ptxrt_status status =
         source->functions.launch_config(view, &device->target, &device->limits, callbacks);
-    return host_finish(&plan->host, status, plan->quiet);
+    status = host_finish(&plan->host, status, plan->quiet);
+    return status == PTXRT_OK && plan->candidate > plan->last_candidate ? PTXRT_UNSUPPORTED
+                                                                        : status;
+}
+
+static inline ptxrt_call view_of(const call *plan)
+{
+    return (ptxrt_call){sizeof(ptxrt_call), plan->kernel->index,    plan->operands,
+                        plan->attributes,   sizeof *plan->operands, sizeof *plan->attributes};
+}
+
+ptxrt_status call_try_candidate(call *plan, uint32_t candidate)
+{
+    const ptxrt_call view = view_of(plan);
+
+    plan->candidate = candidate;
+    return configure(plan, &view);
+}
+
+/* Numbers mean nothing to another provider, so the call passes on only if the rule refuses too. */
+COLD static ptxrt_status refuse_candidate(call *plan)
+{
+    uint32_t named = plan->candidate, last = plan->last_candidate;
+    char reason[REASON_BYTES];
+
+    snprintf(reason, sizeof reason, "%s", plan->host.reason);
+    TRY(call_try_candidate(plan, 0));
+    plan->keeps_call = true;
+    if (named <= last)
+        return fail(PTXRT_UNSUPPORTED, "candidate %u cannot serve this call%s%s", named,
+                    *reason ? ": " : "", reason);
+    return fail(PTXRT_UNSUPPORTED, "%s has no candidate %u for this call; its last is %u",
+                plan->kernel->full_name, named, last);
+}
+
+static ptxrt_status choose_launches(call *plan, const ptxrt_call *view)
+{
+    ptxrt_status status = configure(plan, view);
+
+    return status == PTXRT_UNSUPPORTED && plan->candidate ? refuse_candidate(plan) : status;
 }
 
 static ptxrt_status ask_provider(call *plan, const provider *kernel, bool quiet)
 {
     const ptxrt_device *device = plan->asked->device;
     uint32_t least_sm = kernel->info.spec->least_sm;
-    const ptxrt_call view = {sizeof view,      kernel->index,          plan->operands,
-                             plan->attributes, sizeof *plan->operands, sizeof *plan->attributes};
 
     plan->kernel = kernel;
     plan->quiet = quiet;
-    plan->misfit = false;
+    plan->misfit = plan->keeps_call = false;
+    const ptxrt_call view = view_of(plan);
     TRY(call_bind(plan));
     if (device && device->target.sm < least_sm) {
         if (!quiet)
@@ -173,7 +212,12 @@ static ptxrt_status ask_provider(call *plan, const provider *kernel, bool quiet)
     }
     TRY(call_check_overlap(plan));
     TRY(validate(plan, &view));
-    return device ? configure(plan, &view) : PTXRT_OK;
+    return device ? choose_launches(plan, &view) : PTXRT_OK;
+}
+
+COLD ptxrt_status call_ask(call *plan, const provider *kernel)
+{
+    return ask_provider(plan, kernel, false);
 }
 
 /* Providers are pure, so asking them all again gives the reasons that were not worth making the
@@ -185,7 +229,7 @@ COLD static ptxrt_status explain_refusals(call *plan, const route *first)
 
     for (const route *way = first; way; way = way->next) {
         size_t used = strlen(reasons);
-        ask_provider(plan, way->to, false);
+        call_ask(plan, way->to);
         all_misfit &= plan->misfit;
         snprintf(reasons + used, sizeof reasons - used, "\n  %s: %s", way->to->full_name,
                  ptxrt_last_error());
@@ -203,13 +247,16 @@ ptxrt_status call_plan(call *plan, const request *asked)
         return fail(PTXRT_INVALID, "the kernel's name and its arguments must not be NULL");
     TRY(registry_find(&asked->runtime->plugins, asked->kernel, &first));
     plan->asked = asked;
+    plan->providers = first;
     bool several = first->next != NULL;
-    for (const route *way = first; way && status == PTXRT_UNSUPPORTED; way = way->next)
+    for (const route *way = first; way; way = way->next) {
         status = ask_provider(plan, way->to, several);
-
-    if (status == PTXRT_OK)
-        return status;
-    if (status == PTXRT_UNSUPPORTED && several)
+        if (status == PTXRT_OK)
+            return status;
+        if (status != PTXRT_UNSUPPORTED || plan->keeps_call)
+            break;
+    }
+    if (status == PTXRT_UNSUPPORTED && several && !plan->keeps_call)
         status = explain_refusals(plan, first);
     else if (status == PTXRT_UNSUPPORTED && plan->misfit)
         status = PTXRT_INVALID;

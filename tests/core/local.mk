@@ -6,6 +6,7 @@ core_test_libs = tests/core/libfixture.la libcore/libptxrt.la $(test_libs)
 check_LTLIBRARIES += \
 	tests/core/libfixture.la \
 	tests/core/libprocess.la \
+	tests/core/plugins/choosy.la \
 	tests/core/plugins/puppet.la \
 	tests/core/plugins/toy.la \
 	tests/core/shim/libcuda.la
@@ -16,6 +17,8 @@ tests_core_libfixture_la_CPPFLAGS = $(core_test_cppflags)
 tests_core_libprocess_la_SOURCES = tests/core/support/cache_cases.c \
 	tests/core/support/process_cases.c tests/core/support/process_cases.h
 tests_core_libprocess_la_CPPFLAGS = $(core_test_cppflags)
+tests_core_plugins_choosy_la_SOURCES = tests/core/plugins/choosy.c tests/core/plugins/choosy.h
+tests_core_plugins_choosy_la_LDFLAGS = $(test_module_flags)
 tests_core_plugins_puppet_la_LDFLAGS = $(test_module_flags)
 tests_core_plugins_toy_la_LDFLAGS = $(test_module_flags)
 tests_core_shim_libcuda_la_SOURCES = tests/core/shim/shim.c tests/core/shim/shim.h
@@ -26,6 +29,7 @@ core_tests = \
 	tests/core/abi_test \
 	tests/core/bind_test \
 	tests/core/cache_test \
+	tests/core/candidates_test \
 	tests/core/config_test \
 	tests/core/device_test \
 	tests/core/failure_test \
@@ -46,6 +50,8 @@ tests_core_bind_test_CPPFLAGS = $(core_test_cppflags)
 tests_core_bind_test_LDADD = $(core_test_libs)
 tests_core_cache_test_CPPFLAGS = $(core_test_cppflags)
 tests_core_cache_test_LDADD = $(core_test_libs)
+tests_core_candidates_test_CPPFLAGS = $(core_test_cppflags)
+tests_core_candidates_test_LDADD = $(core_test_libs)
 tests_core_config_test_CPPFLAGS = $(core_test_cppflags)
 tests_core_config_test_LDADD = $(core_test_libs)
 tests_core_device_test_CPPFLAGS = $(core_test_cppflags)

@@ -68,6 +68,8 @@ static bool refuse_name(const call *request, const char *name)
 /* Providers may differ in an attribute's type or choices, so the first that can read it does. */
 static bool parse_named(call *request, const char *name, const char *value)
 {
+    static const ptxrt_attribute_spec candidate = {.name = PTXRT_CANDIDATE,
+                                                   .type = PTXRT_ATTRIBUTE_INT};
     const ptxrt_kernel_spec *kernel;
     size_t range_count = request->range_count;
     bool known = false;
@@ -87,6 +89,13 @@ static bool parse_named(call *request, const char *name, const char *value)
             return true;
         }
         request->range_count = range_count;
+    }
+    if (!known && strcmp(name, candidate.name) == 0) {
+        known = true;
+        if (parse_attribute_value(request, &candidate, value)) {
+            request->arg_count++;
+            return true;
+        }
     }
     return known ? fail_in("%s=%.200s", name, value) : refuse_name(request, name);
 }

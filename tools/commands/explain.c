@@ -10,6 +10,12 @@ static const char *const cache_states[] = {
     [PTXRT_CACHE_USER] = "user",
 };
 
+static const char *const choosers[] = {
+    [PTXRT_CHOSEN_BY_RULE] = "rule",
+    [PTXRT_CHOSEN_BY_TUNING] = "tuning",
+    [PTXRT_CHOSEN_BY_CALL] = "call",
+};
+
 static json_t *json_dimensions(const uint32_t *sizes)
 {
     return json_pack("[I, I, I]", (json_int_t)sizes[0], (json_int_t)sizes[1], (json_int_t)sizes[2]);
@@ -33,6 +39,25 @@ static json_t *describe_launch(const ptxrt_launch_report *report, bool with_ptx)
     return entry;
 }
 
+static void describe_choice(const ptxrt_report *plan, json_t *answer)
+{
+    json_t *labels = json_array(), *numbers = json_array(), *refusals = json_array();
+
+    for (size_t i = 0; i < plan->candidate_count; i++) {
+        json_add(labels, json_text(plan->candidates[i]->label));
+        json_add(numbers, json_integer(plan->candidates[i]->number));
+    }
+    for (size_t i = 0; i < plan->refusal_count; i++)
+        json_add(refusals, json_pack("{s:o, s:o}", "plugin",
+                                     json_text(plan->refusals[i]->provider->plugin->name), "reason",
+                                     json_text(plan->refusals[i]->reason)));
+    json_put(answer, "candidates", labels);
+    json_put(answer, "candidate_numbers", numbers);
+    json_put(answer, "candidate", json_integer(plan->candidate));
+    json_put(answer, "chosen_by", json_text(choosers[plan->chosen_by]));
+    json_put(answer, "passed_on", refusals);
+}
+
 static json_t *describe_plan(const invocation *self, const ptxrt_report *plan, bool with_ptx)
 {
     const ptxrt_target *target = ptxrt_device_describe(self->device)->target;
@@ -51,6 +76,7 @@ static json_t *describe_plan(const invocation *self, const ptxrt_report *plan, b
     json_put(answer, "least_bytes", json_integer((json_int_t)plan->least_bytes));
     json_put(answer, "scratch_bytes", json_integer((json_int_t)plan->scratch_bytes));
     json_put(answer, "launches", launches);
+    describe_choice(plan, answer);
     return answer;
 }
 
@@ -87,11 +113,24 @@ static void print_launch(const ptxrt_launch_report *report)
     printf("  cache       %s\n", cache_phrases[report->cache]);
 }
 
+static void print_candidates(const ptxrt_report *plan)
+{
+    if (!plan->candidate_count)
+        return;
+    printf("candidate %u, chosen by %s%s, of\n", plan->candidate,
+           plan->chosen_by == PTXRT_CHOSEN_BY_TUNING ? "" : "the ", choosers[plan->chosen_by]);
+    for (size_t i = 0; i < plan->candidate_count; i++)
+        printf("  %-12u%s\n", plan->candidates[i]->number, plan->candidates[i]->label);
+}
+
 static void print_plan(const invocation *self, const ptxrt_report *plan)
 {
     const ptxrt_device_info *info = ptxrt_device_describe(self->device);
 
     printf("kernel        %s, from %s\n", plan->provider->spec->name, plan->provider->plugin->path);
+    for (size_t i = 0; i < plan->refusal_count; i++)
+        printf("passed on by  %s: %s\n", plan->refusals[i]->provider->plugin->name,
+               plan->refusals[i]->reason);
     printf("device        %s\n", name_device(self).text);
     printf("target        sm_%u, PTX %u.%u\n", info->target->sm, info->target->ptx_version / 10,
            info->target->ptx_version % 10);
@@ -108,6 +147,7 @@ static void print_plan(const invocation *self, const ptxrt_report *plan)
         printf("launch %zu of %zu\n", i + 1, plan->launch_count);
         print_launch(plan->launches[i]);
     }
+    print_candidates(plan);
 }
 
 static void print_modules(const ptxrt_report *plan)

@@ -243,6 +243,11 @@ static inline DLDataType ptxrt_dtype_to_dlpack(uint32_t dtype)
 
 /* ---- Calls ---- */
 
+/* Every kernel also takes this integer argument, unless its schema has one of that name. It plans
+ * that candidate of the plugin's, whatever was tuned, and 0 is the plugin's own rule. A candidate
+ * that cannot serve the call gives PTXRT_UNSUPPORTED. */
+#define PTXRT_CANDIDATE "candidate"
+
 /* A variant in neither memory nor a disk cache fails the call with PTXRT_NOT_COMPILED. */
 #define PTXRT_RUN_NEVER_COMPILE 1u
 
@@ -301,12 +306,36 @@ typedef struct ptxrt_launch_report {
     ptxrt_cache_state cache;
 } ptxrt_launch_report;
 
+typedef enum ptxrt_chooser {
+    PTXRT_CHOSEN_BY_RULE = 0,
+    PTXRT_CHOSEN_BY_TUNING = 1,
+    PTXRT_CHOSEN_BY_CALL = 2 /* through PTXRT_CANDIDATE */
+} ptxrt_chooser;
+
+typedef struct ptxrt_candidate {
+    const char *label; /* no other of the call's candidates has it */
+    uint32_t number;   /* for PTXRT_CANDIDATE */
+} ptxrt_candidate;
+
+typedef struct ptxrt_refusal {
+    const ptxrt_kernel_info *provider;
+    const char *reason;
+} ptxrt_refusal;
+
 typedef struct ptxrt_report {
     const ptxrt_kernel_info *provider;
     uint64_t scratch_bytes;
     uint64_t least_bytes; /* each needed input element read once, each output written once */
     size_t launch_count;
     const ptxrt_launch_report *const *launches;
+    /* The distinct ways to run the call, the rule's first. None where the plugin has no choice. */
+    size_t candidate_count;
+    const ptxrt_candidate *const *candidates;
+    uint32_t candidate; /* the number of the one planned */
+    ptxrt_chooser chosen_by;
+    /* The providers that were asked first, and passed the call on. */
+    size_t refusal_count;
+    const ptxrt_refusal *const *refusals;
 } ptxrt_report;
 
 /* What the call would launch, with the PTX. It compiles nothing. The caller owns *report, and frees

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define TOY_PLUGIN BUILD_DIR "/tests/core/plugins/.libs/toy.so"
+#define CHOOSY_PLUGIN BUILD_DIR "/tests/core/plugins/.libs/choosy.so"
 #define PUPPET_PLUGIN BUILD_DIR "/tests/core/plugins/.libs/puppet.so"
 #define BAD_PLUGIN(name) BUILD_DIR "/tests/bad_plugins/.libs/" name ".so"
 

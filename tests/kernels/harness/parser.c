@@ -45,6 +45,8 @@ const char *parse_arguments(const ptxrt_kernel_spec *spec, const char *arguments
     for (size_t i = 0; ok && i < request->arg_count; i++) {
         ptxrt_arg arg = request->args[i];
         int index = schema_find_attribute(spec, arg.name);
+        if (index < 0) /* PTXRT_CANDIDATE, which is in no schema */
+            index = PTXRT_MAX_ATTRIBUTES - 1;
         if (arg.kind == PTXRT_ARG_INTS)
             arg.value.integers = memcpy(lists[index], arg.value.integers, sizeof lists[index]);
         if (arg.kind != PTXRT_ARG_TENSOR)
