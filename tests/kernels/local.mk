@@ -24,6 +24,8 @@ tests_kernels_harness_librun_la_SOURCES = \
 	tests/kernels/harness/assemble.h \
 	tests/kernels/harness/devices.c \
 	tests/kernels/harness/devices.h \
+	tests/kernels/harness/family.c \
+	tests/kernels/harness/family.h \
 	tests/kernels/harness/run.c \
 	tests/kernels/harness/run.h
 

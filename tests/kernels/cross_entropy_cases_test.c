@@ -1,0 +1,322 @@
+/* cross_entropy against its definition in long double. */
+#include "harness/family.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { RANDOM_CALLS = 160, IGNORED = -100 };
+
+typedef struct row {
+    test_call *call;
+    const tensor *x;
+    int64_t index, columns;
+    double target, dloss, smoothing, z_loss, scale, softcap;
+    long double lse, mean;
+} row;
+
+static long double logit_at(const row *r, int64_t column)
+{
+    long double logit = (long double)r->scale * tensor_get(r->x, r->index * r->columns + column);
+
+    return r->softcap && logit != -INFINITY ? r->softcap * tanhl(logit / r->softcap) : logit;
+}
+
+static void fold_row(row *r)
+{
+    long double largest = -INFINITY, sum = 0, total = 0;
+
+    for (int64_t i = 0; i < r->columns; i++)
+        largest = fmaxl(largest, logit_at(r, i));
+    for (int64_t i = 0; i < r->columns; i++) {
+        long double logit = logit_at(r, i);
+        sum += logit == -INFINITY ? 0 : expl(logit - largest);
+        total += logit;
+    }
+    r->lse = largest + logl(sum);
+    r->mean = total / (long double)r->columns;
+}
+
+static long double term(double coefficient, long double value)
+{
+    return coefficient ? coefficient * value : 0;
+}
+
+static double bound(const row *r)
+{
+    return bound_for(r->x, r->x, 2e-5, 1e-12);
+}
+
+/* What a softcap may add to a logit's error. */
+static double cap_error(const row *r)
+{
+    return r->softcap ? 4 * half_ulp(wide_dtype(r->x), r->softcap) : 0;
+}
+
+static void expect_output(const row *r, const char *name, int64_t index, long double wanted,
+                          long double allowed)
+{
+    const tensor *output = call_tensor(r->call, name);
+
+    if (output)
+        expect_element(r->call, output, index, wanted, (double)allowed, r->x->dtype == PTXRT_F64);
+}
+
+static void expect_dx(const row *r, int64_t column)
+{
+    long double logit = logit_at(r, column), share = expl(logit - r->lse);
+    long double pull = term(2 * r->z_loss, r->lse), factor = (long double)r->dloss * r->scale;
+    long double label = ((double)column == r->target) * (1 - (long double)r->smoothing) +
+                        r->smoothing / (long double)r->columns;
+    long double capped = r->softcap ? fmaxl(logit / r->softcap, -1) : 0;
+    long double sizes = (share * (1 + fabsl(pull)) + label) * (1 + capped * capped);
+
+    expect_output(r, "dx", r->index * r->columns + column,
+                  factor * (share * (1 + pull) - label) * (1 - capped * capped),
+                  fabsl(factor) * sizes * (bound(r) + 2 * cap_error(r)));
+}
+
+static void expect_row(row *r)
+{
+    bool is_ignored = r->target == (double)call_integer(r->call, "ignore_index", IGNORED);
+
+    if (is_ignored || r->target < 0 || r->target >= (double)r->columns) {
+        expect_output(r, "loss", r->index, is_ignored ? 0 : NAN, 0);
+        for (int64_t i = 0; i < r->columns; i++)
+            expect_output(r, "dx", r->index * r->columns + i, is_ignored ? 0 : NAN, 0);
+        return;
+    }
+    fold_row(r);
+    long double loss = r->lse - term(1 - r->smoothing, logit_at(r, (int64_t)r->target)) -
+                       term(r->smoothing, r->mean) + term(r->z_loss, r->lse * r->lse);
+    expect_output(r, "loss", r->index, loss,
+                  (1 + fabsl(loss) + fabsl(r->lse)) * bound(r) + 2 * cap_error(r));
+    expect_output(r, "lse", r->index, r->lse, (1 + fabsl(r->lse)) * bound(r) + cap_error(r));
+    for (int64_t i = 0; call_tensor(r->call, "dx") && i < r->columns; i++)
+        expect_dx(r, i);
+}
+
+static void expect_cross_entropy(test_call *call)
+{
+    const tensor *x = call_tensor(call, "x"), *target = call_tensor(call, "target");
+    double *dloss = values_or(call, "dloss", target, 1);
+    row r = {.call = call,
+             .x = x,
+             .columns = last_size(x),
+             .smoothing = call_real(call, "label_smoothing", 0),
+             .z_loss = call_real(call, "z_loss", 0),
+             .scale = call_real(call, "scale", 1),
+             .softcap = call_real(call, "softcap", 0)};
+
+    ck_assert_uint_eq(call_tensor(call, "loss")->dtype, wide_dtype(x));
+    for (; r.index < target->count; r.index++) {
+        r.target = tensor_get(target, r.index);
+        r.dloss = dloss[r.index];
+        expect_row(&r);
+    }
+    free(dloss);
+}
+
+/* The first and last columns lie in a row's ragged ends, so they get a share of their own. */
+static void prepare_targets(test_call *call, uint64_t *seed)
+{
+    tensor *target = call_tensor(call, "target");
+    int64_t columns = last_size(call_tensor(call, "x"));
+
+    for (int64_t i = 0; i < target->count; i++) {
+        int64_t anywhere = (int64_t)random_below(seed, columns);
+        int64_t choices[] = {columns - 1, anywhere, 0, anywhere,
+                             call_integer(call, "ignore_index", IGNORED)};
+        tensor_set(target, i, (double)choices[i % COUNT_OF(choices)]);
+    }
+}
+
+static void draw_cross_entropy(uint64_t *seed, FILE *line)
+{
+    static const char *const options[] = {" ignore_index=1", " label_smoothing=0.125",
+                                          " z_loss=0.01", " scale=-0.75", " softcap=4"};
+    drawn_shape shape = random_shape(seed, 6000), rows = with_last_size(shape, -1);
+    int dtype = (int)random_below(seed, COUNT_OF(float_dtypes));
+
+    fputs("cross_entropy loss=", line);
+    fputs(random_below(seed, 2) ? " lse=@off1" : "", line);
+    draw_input(seed, line, "x", float_dtypes[dtype], shape);
+    draw_input(seed, line, "target", random_below(seed, 2) ? "i32" : "i64", rows);
+    if (random_below(seed, 3)) {
+        draw_output(seed, line, "dx");
+        if (random_below(seed, 2))
+            draw_input(seed, line, "dloss", with_dtype("#", dtype).text,
+                       random_broadcast(seed, rows));
+    }
+    for (int i = 0; i < COUNT_OF(options); i++)
+        fputs(random_below(seed, 3) ? "" : options[i], line);
+}
+
+static void sprinkle_logits(test_call *call, uint64_t *seed)
+{
+    sprinkle_specials(seed, call_tensor(call, "x"));
+}
+
+static const family cross_entropy = {prepare_targets, expect_cross_entropy, draw_cross_entropy,
+                                     sprinkle_logits};
+
+static const char *const lines[] = {
+    "cross_entropy x=$:5 target=i64:",
+    "cross_entropy x=$:0x7 target=i64:0 loss= lse= dx=",
+    "cross_entropy x=$:5x0 target=i32:5 loss= dx=",
+    "cross_entropy x=$:70x1 target=i32:70 loss= lse= dx=",
+    "cross_entropy x=$:300x3 target=i64:300 loss= dx=x",
+    "cross_entropy x=$:9x256 target=i64:9",
+    "cross_entropy x=$:9x256 target=i32:9 dloss=#:9 loss= lse= dx=x",
+    "cross_entropy x=$:9x257@off1 target=i64:9@step dloss=#: loss=@flip0 dx=x",
+    "cross_entropy x=$:2x5x131@pad5 target=i64:2x5@swap dloss=#:2x1 loss= lse=@step dx=@off3",
+    "cross_entropy x=$:40x64@swap target=i32:40 loss= dx=@swap label_smoothing=0.25",
+    "cross_entropy x=$:9x131@flip1 target=i32:9 loss= dx= ignore_index=0",
+    "cross_entropy x=$:9x131 target=i64:9 loss= dx= label_smoothing=1",
+    "cross_entropy x=$:5x2049 target=i64:5 loss= lse= dx=x scale=8 softcap=30 z_loss=1e-4",
+    "cross_entropy x=$:2x1x2x3x2x2x3x9 target=i64:2x1x2x3x2x2x3 loss= dx=",
+};
+
+START_TEST(a_line)
+{
+    check_line(&cross_entropy, lines[_i], _i);
+}
+END_TEST
+
+static const char *const forced_lines[] = {
+    "cross_entropy x=$:5x500 target=i64:5 loss= lse=",
+    "cross_entropy x=$:5x4099 target=i32:5 dloss=#:5 loss= lse= dx=x",
+    "cross_entropy x=$:5x3001@off1 target=i64:5 loss= dx= label_smoothing=0.1 z_loss=1e-3 "
+    "softcap=5",
+};
+
+START_TEST(a_forced_strategy)
+{
+    check_strategies(&cross_entropy, forced_lines[_i / 2], _i);
+}
+END_TEST
+
+START_TEST(a_row_too_long_for_the_chip)
+{
+    const char *line = "cross_entropy x=$:1x262147 target=i64:1 loss= dx=x label_smoothing=0.1";
+
+    check_call(&cross_entropy, prepared_call(&cross_entropy, line, PTXRT_BF16), device_at(1));
+}
+END_TEST
+
+START_TEST(a_random_call)
+{
+    check_random_call(&cross_entropy, _i);
+}
+END_TEST
+
+static const struct {
+    const char *arguments;
+    double x[6], target[2], dloss[2], loss[2];
+} known[] = {
+    /* The padding of a vector joins neither the sum nor the smoothing. */
+    {"x=$:2x3 softcap=1", {0}, {0, 2}, {1, 1}, {1.0986, 1.0986}},
+    {"x=$:2x2 label_smoothing=0.2", {0, 1, 5, -5}, {1, IGNORED}, {1, 1}, {0.4133, 0}},
+    {"x=$:2x2", {0, 1, 0, 1}, {1, 1}, {0, 1}, {0.3133, 0.3133}},
+    {"x=$:2x3", {NAN, INFINITY, 0, 0, 0, 0}, {IGNORED, 1}, {NAN, 1}, {0, 1.0986}},
+    {"x=$:2x3", {0, -INFINITY, 0, 0, -INFINITY, 0}, {0, 1}, {1, 1}, {0.6931, INFINITY}},
+    {"x=$:2x2", {-INFINITY, -INFINITY, 0, INFINITY}, {0, 0}, {1, 1}, {NAN, NAN}},
+    {"x=$:2x2", {32768, 32768, -32768, 0}, {0, 0}, {1, 1}, {0.6931, 32768}},
+};
+
+START_TEST(a_known_loss)
+{
+    for (int dtype = 0; dtype < COUNT_OF(float_dtypes); dtype++) {
+        test_call *call = call_new("cross_entropy %s target=i64:2 %s loss= dx=",
+                                   with_dtype(known[_i].arguments, dtype).text,
+                                   with_dtype("dloss=#:2", dtype).text);
+        tensor_set_all(call_tensor(call, "x"), known[_i].x);
+        tensor_set_all(call_tensor(call, "target"), known[_i].target);
+        tensor_set_all(call_tensor(call, "dloss"), known[_i].dloss);
+        call_run(call, device_at(_i + dtype));
+        for (int i = 0; i < 2; i++)
+            expect_element(call, call_tensor(call, "loss"), i, known[_i].loss[i], 1e-4, false);
+        expect_cross_entropy(call);
+        call_free(call);
+    }
+}
+END_TEST
+
+/* The emulator faults on an access outside x. 2^32 + 1 would be inside if cut to 32 bits, and
+ * 2^32 - 100 would be ignored. */
+START_TEST(a_target_outside_the_row_gives_nan)
+{
+    static const double targets[][7] = {{-1, 3, 1001, 1002, INT32_MIN, INT32_MAX, -101},
+                                        {-1, 3, 1001, 0x1p32 + 1, 0x1p32 - 100, -0x1p63, 0x1p62}};
+    static const char *const outputs[] = {"", "dx=x", "dx= strategy=split"};
+    test_call *call = call_new("cross_entropy x=bf16:7x1001 target=%s:7 loss= %s",
+                               _i % 2 ? "i64" : "i32", outputs[_i / 2]);
+
+    tensor_set_all(call_tensor(call, "target"), targets[_i % 2]);
+    check_call(&cross_entropy, call, device_at(_i));
+}
+END_TEST
+
+START_TEST(gradients_match_finite_differences)
+{
+    const char *options = _i ? "label_smoothing=0.2 z_loss=0.05 scale=0.7 softcap=3" : "";
+    test_call *forward = call_new("cross_entropy x=f64:5x4 target=i64:5 %s", options);
+    test_call *backward =
+        call_new("cross_entropy x=f64:5x4 target=i64:5 dloss=f64:5 loss= dx= %s", options);
+    const objective_term terms[] = {{"loss", call_tensor(backward, "dloss")}, {0}};
+    uint64_t seed = 3;
+
+    prepare_targets(forward, &seed);
+    tensor_copy(call_tensor(backward, "x"), call_tensor(forward, "x"));
+    tensor_copy(call_tensor(backward, "target"), call_tensor(forward, "target"));
+    call_run(backward, device_at(0));
+    expect_finite_differences(forward, "x", terms, call_tensor(backward, "dx"));
+    call_free(forward);
+    call_free(backward);
+}
+END_TEST
+
+START_TEST(a_wrong_operand_is_named)
+{
+    expect_wrong_operands_named("cross_entropy x=f32:4x8 target=i64:4 dloss=f32:4 loss= lse= dx=");
+}
+END_TEST
+
+static const char *const lean_lines[] = {
+    "cross_entropy x=$:2x32000 target=i64:2",
+    "cross_entropy x=$:2x32000 target=i64:2 dloss=#:2 loss= dx=x label_smoothing=0.1",
+    "cross_entropy x=$:2x50257 target=i64:2 loss= dx=x",
+};
+
+/* With dx, the least is 4 bytes for each bf16 logit. */
+START_TEST(the_logits_are_read_once_by_vectors)
+{
+    ptxrt_emulator_counts counts =
+        expect_one_pass(&cross_entropy, lean_lines[_i], PTXRT_BF16, 1, 1.001);
+
+    ck_assert_double_ge(wide_share(counts), 0.8);
+}
+END_TEST
+
+static Suite *make_suite(void)
+{
+    Suite *suite = suite_create("cross_entropy");
+    TCase *tables = add_case(suite, "tables"), *values = add_case(suite, "values");
+
+    tcase_add_loop_test(tables, a_line, 0, COUNT_OF(lines));
+    tcase_add_loop_test(tables, a_forced_strategy, 0, 2 * COUNT_OF(forced_lines));
+    tcase_add_test(tables, a_row_too_long_for_the_chip);
+    tcase_add_test(tables, a_wrong_operand_is_named);
+    tcase_add_loop_test(values, a_known_loss, 0, COUNT_OF(known));
+    tcase_add_loop_test(values, a_target_outside_the_row_gives_nan, 0, 6);
+    tcase_add_loop_test(values, gradients_match_finite_differences, 0, 2);
+    tcase_add_loop_test(add_case(suite, "random"), a_random_call, 0, RANDOM_CALLS);
+    if (is_emulator(device_at(0)))
+        tcase_add_loop_test(add_case(suite, "counts"), the_logits_are_read_once_by_vectors, 0,
+                            COUNT_OF(lean_lines));
+    return suite;
+}
+
+int main(int argc, char **argv)
+{
+    return run_kernel_suite(argc, argv, make_suite);
+}

@@ -1,0 +1,183 @@
+/* glu and glu_backward against their definitions in long double. */
+#include "activation_reference.h"
+#include "harness/family.h"
+
+#include <math.h>
+
+enum { RANDOM_CALLS = 160 };
+
+static void expect_product(test_call *call, const char *name, int64_t index, long double wanted,
+                           long double size)
+{
+    const tensor *x = call_tensor(call, "x"), *output = call_tensor(call, name);
+    double allowed = isfinite(size) ? (double)size * bound_for(x, output, 2e-5, 1e-12) : 0;
+
+    expect_element(call, output, index, wanted, allowed, x->dtype == PTXRT_F64);
+}
+
+static void expect_glu(test_call *call)
+{
+    const tensor *x = call_tensor(call, "x"), *dy = call_tensor(call, "dy");
+    const tensor *ups = call_tensor(call, "up");
+    activation kind = activation_of(call, SILU);
+
+    for (int64_t i = 0; i < x->count; i++) {
+        long double gate = tensor_get(x, i), up = tensor_get(ups, i);
+        activated f = activate(kind, gate);
+        if (!dy) {
+            expect_product(call, "y", i, f.value * up, fabsl(gate * up));
+            continue;
+        }
+        long double incoming = tensor_get(dy, i);
+        expect_product(call, "dx", i, incoming * up * f.slope,
+                       fabsl(incoming * up) * f.slope_terms);
+        expect_product(call, "dup", i, incoming * f.value, fabsl(incoming * f.value));
+    }
+}
+
+static void draw_glu(uint64_t *seed, FILE *line)
+{
+    drawn_shape shape = random_shape(seed, 6000);
+    const char *dtype = RANDOM_ITEM(seed, float_dtypes);
+    bool is_backward = random_below(seed, 2);
+
+    fprintf(line, "%s activation=%s", is_backward ? "glu_backward" : "glu",
+            RANDOM_ITEM(seed, activation_names));
+    draw_input(seed, line, "x", dtype, shape);
+    draw_input(seed, line, "up", dtype, shape);
+    draw_output(seed, line, is_backward ? "dx" : "y");
+    if (is_backward) {
+        draw_input(seed, line, "dy", dtype, shape);
+        draw_output(seed, line, "dup");
+    }
+}
+
+/* A slope of 0 or 1 that is chosen, not computed, need not pass a NaN on. */
+static void sprinkle_glu(test_call *call, uint64_t *seed)
+{
+    if (call_tensor(call, "dy") && activation_of(call, SILU) <= RELU)
+        return;
+    sprinkle_specials(seed, call_tensor(call, "x"));
+    sprinkle_specials(seed, call_tensor(call, "up"));
+}
+
+static const family glu = {NULL, expect_glu, draw_glu, sprinkle_glu};
+
+static const char *const lines[] = {
+    "glu x=$: up=$:",
+    "glu x=$:0x7 up=$:0x7",
+    "glu x=$:1001 up=$:1001",
+    "glu x=$:9x256 up=$:9x256 y=x",
+    "glu x=$:9x257@off1 up=$:9x257@off3 y=up activation=gelu",
+    "glu x=$:9x128/256,1 up=$:9x128/256,1+128 activation=gelu_tanh",
+    "glu x=$:9x131/262,1 up=$:9x131/262,1+131 y=x activation=relu",
+    "glu x=$:9x64/128,2 up=$:9x64/128,2+1 activation=none",
+    "glu x=$:40x64@swap up=$:40x64 y=@flip1",
+    "glu x=$:2x1x2x3x2x2x3x9@pad1 up=$:2x1x2x3x2x2x3x9@same1",
+    "glu x=$:9x256 up=$:9x256 tiling=64,4",
+    "glu_backward x=$:7x0 up=$:7x0 dy=$:7x0 dx= dup=",
+    "glu_backward x=$:9x256 up=$:9x256 dy=$:9x256 dx=x dup=up",
+    "glu_backward x=$:9x256 up=$:9x256 dy=$:9x256 dx=dy dup=x activation=gelu",
+    "glu_backward x=$:9x131/262,1 up=$:9x131/262,1+131 dy=$:9x131 dx=x dup=up",
+    "glu_backward x=$:9x131 up=$:9x131 dy=$:9x131@same0 dx=@off1 dup=@step activation=gelu_tanh",
+    "glu_backward x=$:9x257 up=$:9x257 dy=$:9x257 dx= dup= activation=relu tiling=64,2",
+};
+
+START_TEST(a_line)
+{
+    check_line(&glu, lines[_i], _i);
+}
+END_TEST
+
+START_TEST(a_random_call)
+{
+    check_random_call(&glu, _i);
+}
+END_TEST
+
+START_TEST(halves_off_the_16_byte_grid)
+{
+    test_call *call = call_new("glu x=f16:3x3420/6840,1=3 up=f16:3x3420/6840,1+3420=3");
+    const tensor *y = call_tensor(call, "y");
+
+    call_run(call, device_at(_i));
+    for (int64_t i = 0; i < y->count; i++)
+        expect_element(call, y, i, 8.573, 5e-4, false);
+    call_free(call);
+}
+END_TEST
+
+START_TEST(a_slope_has_its_limit_at_the_extremes)
+{
+    static const double extremes[] = {-INFINITY, -3e38, -1e20, -200, 0, 200, 1e20, 3e38, INFINITY};
+    char line[LINE_BYTES];
+
+    snprintf(line, sizeof line, "glu_backward x=$:9 up=$:9=1 dy=$:9=1 dx= dup= activation=%s",
+             activation_names[_i]);
+    for (int dtype = PTXRT_BF16; dtype <= PTXRT_F64; dtype++) {
+        test_call *call = prepared_call(&glu, line, dtype);
+        tensor_set_all(call_tensor(call, "x"), extremes);
+        check_call(&glu, call, device_at(_i + dtype));
+    }
+}
+END_TEST
+
+START_TEST(gradients_match_finite_differences)
+{
+    const char *inputs = "x=f64:2x5 up=f64:2x5", *name = activation_names[_i];
+    test_call *forward = call_new("glu %s activation=%s", inputs, name);
+    test_call *backward =
+        call_new("glu_backward %s dy=f64:2x5 dx= dup= activation=%s", inputs, name);
+    const objective_term terms[] = {{"y", call_tensor(backward, "dy")}, {0}};
+
+    tensor_copy(call_tensor(backward, "x"), call_tensor(forward, "x"));
+    tensor_copy(call_tensor(backward, "up"), call_tensor(forward, "up"));
+    call_run(backward, device_at(0));
+    expect_finite_differences(forward, "x", terms, call_tensor(backward, "dx"));
+    expect_finite_differences(forward, "up", terms, call_tensor(backward, "dup"));
+    call_free(forward);
+    call_free(backward);
+}
+END_TEST
+
+START_TEST(a_wrong_operand_is_named)
+{
+    expect_wrong_operands_named("glu x=f32:4x8 up=f32:4x8");
+    expect_wrong_operands_named("glu_backward x=f32:4x8 up=f32:4x8 dy=f32:4x8 dx= dup=");
+}
+END_TEST
+
+static const char *const lean_lines[] = {
+    "glu x=$:16x1536 up=$:16x1536",
+    "glu x=$:4x11008/22016,1 up=$:4x11008/22016,1+11008",
+    "glu_backward x=$:16x1536/3072,1 up=$:16x1536/3072,1+1536 dy=$:16x1536 dx=x dup=up",
+};
+
+START_TEST(each_input_is_read_once_by_vectors)
+{
+    for (int dtype = PTXRT_BF16; dtype <= PTXRT_F32; dtype++)
+        ck_assert_double_ge(wide_share(expect_one_pass(&glu, lean_lines[_i], dtype, 1, 1)), 0.99);
+}
+END_TEST
+
+static Suite *make_suite(void)
+{
+    Suite *suite = suite_create("glu");
+    TCase *tables = add_case(suite, "tables"), *values = add_case(suite, "values");
+
+    tcase_add_loop_test(tables, a_line, 0, COUNT_OF(lines));
+    tcase_add_test(tables, a_wrong_operand_is_named);
+    tcase_add_loop_test(values, halves_off_the_16_byte_grid, 0, device_count());
+    tcase_add_loop_test(values, a_slope_has_its_limit_at_the_extremes, 0, ACTIVATION_COUNT);
+    tcase_add_loop_test(values, gradients_match_finite_differences, 0, ACTIVATION_COUNT);
+    tcase_add_loop_test(add_case(suite, "random"), a_random_call, 0, RANDOM_CALLS);
+    if (is_emulator(device_at(0)))
+        tcase_add_loop_test(add_case(suite, "counts"), each_input_is_read_once_by_vectors, 0,
+                            COUNT_OF(lean_lines));
+    return suite;
+}
+
+int main(int argc, char **argv)
+{
+    return run_kernel_suite(argc, argv, make_suite);
+}
