@@ -1,7 +1,8 @@
 pkginclude_HEADERS += \
 	libcore/include/ptxrt/emulator.h \
 	libcore/include/ptxrt/plugin.h \
-	libcore/include/ptxrt/ptxrt.h
+	libcore/include/ptxrt/ptxrt.h \
+	libcore/include/ptxrt/tuning.h
 
 # Tests of the internals link this too.
 noinst_LTLIBRARIES += libcore/libinternals.la
@@ -11,6 +12,8 @@ libcore_libinternals_la_SOURCES = \
 	libcore/cache/cache_directory.c \
 	libcore/cache/cache_entry.c \
 	libcore/cache/cache_entry.h \
+	libcore/cache/choice_file.c \
+	libcore/cache/choice_file.h \
 	libcore/cache/compile.c \
 	libcore/cache/disk_cache.c \
 	libcore/cache/disk_cache.h \
@@ -19,10 +22,14 @@ libcore_libinternals_la_SOURCES = \
 	libcore/call/attribute.c \
 	libcore/call/bind.c \
 	libcore/call/call.h \
+	libcore/call/call_class.c \
+	libcore/call/call_class.h \
+	libcore/call/call_line.c \
 	libcore/call/emulation.c \
 	libcore/call/emulation.h \
 	libcore/call/explain.c \
 	libcore/call/inquire.c \
+	libcore/call/keep.c \
 	libcore/call/launch_check.c \
 	libcore/call/overlap.c \
 	libcore/call/plan.c \
@@ -63,7 +70,11 @@ libcore_libinternals_la_SOURCES = \
 	libcore/runtime/runtime.c \
 	libcore/runtime/runtime.h \
 	libcore/sized.c \
-	libcore/sized.h
+	libcore/sized.h \
+	libcore/tuning/choices.c \
+	libcore/tuning/choices.h \
+	libcore/tuning/trace.c \
+	libcore/tuning/trace.h
 libcore_libinternals_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
 libcore_libinternals_la_CFLAGS = $(AM_CFLAGS) -fno-plt
 libcore_libinternals_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
@@ -74,7 +85,7 @@ libcore_libptxrt_la_SOURCES = libcore/config/config_files.c
 libcore_libptxrt_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore \
 	-DDATADIR='"$(datadir)"' -DSYSCONFDIR='"$(sysconfdir)"'
 libcore_libptxrt_la_LIBADD = libcore/libinternals.la
-libcore_libptxrt_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+libcore_libptxrt_la_LDFLAGS = -version-info 1:0:1 -no-undefined \
 	-Wl,--version-script=$(srcdir)/libcore/libptxrt.map
 EXTRA_libcore_libptxrt_la_DEPENDENCIES = libcore/libptxrt.map
 EXTRA_DIST += libcore/libptxrt.map

@@ -7,16 +7,31 @@ EXTRA_DIST += packaging/ptxrt.pc.in packaging/ptxrt-sdk.pc.in
 # Directories are written from ${prefix}, so that pkg-config can move them all with it.
 from_prefix = $(patsubst $(prefix)/%,$${prefix}/%,$(1))
 
+write_if_changed = text=$$($(1)) && \
+	{ test "$$text" = "$$(cat $@ 2>/dev/null)" || printf '%s\n' "$$text" >$@; }
+
 # Made on every run, since `make install prefix=...` may name other directories than the last one.
 packaging/%.pc: packaging/%.pc.in always
 	@$(MKDIR_P) packaging
-	@text=$$(sed -e 's|@''prefix@|$(prefix)|' \
+	@$(call write_if_changed,sed -e 's|@''prefix@|$(prefix)|' \
 	    -e 's|@''libdir@|$(call from_prefix,$(libdir))|' \
 	    -e 's|@''includedir@|$(call from_prefix,$(includedir))|' \
 	    -e 's|@''vendordropindir@|$(call from_prefix,$(vendordropindir))|' \
 	    -e 's|@''admindropindir@|$(call from_prefix,$(admindropindir))|' \
-	    -e 's|@''abi_major@|$(abi_major)|' -e 's|@''VERSION@|$(VERSION)|' $<) && \
-	{ test "$$text" = "$$(cat $@ 2>/dev/null)" || printf '%s\n' "$$text" >$@; }
+	    -e 's|@''abi_major@|$(abi_major)|' -e 's|@''VERSION@|$(VERSION)|' $<)
+
+# ---- The CMake package ----
+
+cmakedir = $(libdir)/cmake/$(PACKAGE)
+cmake_DATA = packaging/ptxrt-config.cmake packaging/ptxrt-config-version.cmake
+CLEANFILES += $(cmake_DATA)
+EXTRA_DIST += packaging/ptxrt-config.cmake.in packaging/ptxrt-config-version.cmake.in
+
+packaging/%.cmake: packaging/%.cmake.in always
+	@$(MKDIR_P) packaging
+	@$(call write_if_changed,sed -e 's|@''libdir@|$(libdir)|' -e 's|@''includedir@|$(includedir)|' \
+	    -e 's|@''soname_major@|$(soname_major)|' \
+	    -e 's|@''abi_major@|$(abi_major)|' -e 's|@''VERSION@|$(VERSION)|' $<)
 
 # ---- Manual pages ----
 
@@ -30,7 +45,8 @@ library_pages = \
 	man/ptxrt_last_error.3 \
 	man/ptxrt_open.3 \
 	man/ptxrt_plugin_at.3 \
-	man/ptxrt_run.3
+	man/ptxrt_run.3 \
+	man/ptxrt_tuning_keep.3
 dist_man_MANS += $(library_pages) man/ptxrt.conf.5 man/ptxrt-plugin.7
 
 # Prints "PAGE.3 OTHER.3" for each further function that a page's NAME section lists.
@@ -74,7 +90,8 @@ uninstall-hook:
 	    $(call installed,$(plugindir),$(plugin_LTLIBRARIES:.la=.so))
 	@$(list_page_aliases) | while read -r page alias; do \
 	    rm -f '$(DESTDIR)$(man3dir)/'"$$alias" || exit; done
-	@for own in '$(pkglibdir)' '$(pkgincludedir)' '$(pkgdatadir)' '$(sysconfdir)/$(PACKAGE)'; do \
+	@for own in '$(pkglibdir)' '$(pkgincludedir)' '$(pkgdatadir)' '$(sysconfdir)/$(PACKAGE)' \
+	    '$(cmakedir)'; do \
 	    test ! -d '$(DESTDIR)'"$$own" || find '$(DESTDIR)'"$$own" -type d -empty -delete; done
 	@$(refresh_loader_cache)
 

@@ -10,7 +10,7 @@ tests_support_libsuite_la_CPPFLAGS = $(test_cppflags)
 
 # Keeps the host's own configuration and cache out of the tests.
 AM_TESTS_ENVIRONMENT = \
-	unset PTXRT_PLUGIN_PATH; \
+	unset PTXRT_PLUGIN_PATH PTXRT_TRACE; \
 	export PTXRT_CONFIG=/dev/null PTXRT_CACHE_DIR='$(abs_builddir)/tests/cache' \
 	SOURCE_DIR='$(abs_srcdir)' BUILD_DIR='$(abs_builddir)';
 

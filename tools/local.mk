@@ -48,13 +48,16 @@ tools_ptxrt_SOURCES = \
 	tools/commands/cache.c \
 	tools/commands/cache_warm.c \
 	tools/commands/command.h \
+	tools/commands/contest.c tools/commands/contest.h \
 	tools/commands/devices.c \
+	tools/commands/each_call.c tools/commands/each_call.h \
 	tools/commands/explain.c \
 	tools/commands/help.c tools/commands/help.h \
 	tools/commands/invocation.c \
 	tools/commands/kernels.c \
 	tools/commands/listings.c tools/commands/listings.h \
 	tools/commands/run.c \
+	tools/commands/tune.c \
 	tools/gpu/driver.c tools/gpu/driver.h \
 	tools/gpu/timing.c tools/gpu/timing.h \
 	tools/main.c \

@@ -28,7 +28,8 @@ static const command commands[] = {
     {"plugins", command_plugins, 0, 0, help_plugins},
     {"devices", command_devices, 0, 0, help_devices},
     {"config", command_config, 0, 0, help_config},
-    {"cache", command_cache, 2, TAKES(TO), help_cache},
+    {"tune", command_tune, 1, TAKES(TO), help_tune},
+    {"cache", command_cache, 2, TAKES(TARGET) | TAKES(TO), help_cache},
     {"check", command_check, INT_MAX, TAKES(TIMEOUT), help_check},
 };
 

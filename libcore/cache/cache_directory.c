@@ -1,4 +1,5 @@
 /* Work on all of a cache directory: listing, trimming and clearing. Other files are left alone. */
+#include "choice_file.h"
 #include "disk_cache.h"
 
 #include <dirent.h>
@@ -85,8 +86,9 @@ uint64_t cache_directory_trim(int directory, uint64_t max_bytes)
     for (size_t i = 0; i < found.files.count; i++) {
         const cache_file *file = found.files.at[i];
         bool newest_and_fits = i + 1 == found.files.count && total <= max_bytes;
-        bool unwanted = file->kind == FINISHED_ENTRY ? total > goal && !newest_and_fits
-                                                     : file->used.tv_sec < abandoned;
+        bool unwanted = file->kind == FINISHED_ENTRY
+                            ? total > goal && !newest_and_fits
+                            : file->kind == UNFINISHED_ENTRY && file->used.tv_sec < abandoned;
         if (unwanted && (unlinkat(directory, file->name, 0) == 0 || errno == ENOENT))
             total -= file->bytes;
     }
@@ -95,8 +97,9 @@ uint64_t cache_directory_trim(int directory, uint64_t max_bytes)
 }
 
 typedef struct sweep {
-    const char *path;
+    char path[PATH_MAX + sizeof CHOICES_FOLDER];
     ptxrt_cache_state place;
+    cache_file_kind kind; /* entries, or the choices in their folder */
     int directory;
     ptxrt_cache_visit_fn *visit;
     void *user;
@@ -105,12 +108,28 @@ typedef struct sweep {
 
 typedef ptxrt_status sweep_fn(sweep *job, const cache_file *file);
 
+/* Leaves the directory at -1 if it is missing. */
+static ptxrt_status open_place(const config *settings, sweep *job)
+{
+    TRY(cache_directory_open(settings, job->place, &job->directory));
+    if (job->directory < 0)
+        return PTXRT_OK;
+    snprintf(job->path, sizeof job->path, "%s%s", cache_directory_path(settings, job->place),
+             job->kind == TUNED_CHOICE ? "/" CHOICES_FOLDER : "");
+    if (job->kind != TUNED_CHOICE)
+        return PTXRT_OK;
+    close(job->directory);
+    job->directory = open(job->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (job->directory < 0 && errno != ENOENT && errno != ENOTDIR)
+        return fail(PTXRT_IO_ERROR, "cannot open %s: %s", job->path, strerror(errno));
+    return PTXRT_OK;
+}
+
 static ptxrt_status sweep_place(const config *settings, sweep *job, sweep_fn *each)
 {
     survey found = {0};
 
-    job->path = cache_directory_path(settings, job->place);
-    TRY(cache_directory_open(settings, job->place, &job->directory));
+    TRY(open_place(settings, job));
     if (job->directory < 0)
         return PTXRT_OK;
     ptxrt_status status = take_survey(&found, job->directory);
@@ -121,28 +140,52 @@ static ptxrt_status sweep_place(const config *settings, sweep *job, sweep_fn *ea
     return status;
 }
 
-static ptxrt_status show_file(sweep *job, const cache_file *file)
+static ptxrt_status show_entry(const sweep *job, const cache_file *file, ptxrt_cache_entry *shown)
 {
-    char path[PATH_MAX + CACHE_NAME_BYTES];
     cache_entry entry;
-
-    if (file->kind != FINISHED_ENTRY)
-        return PTXRT_OK;
     int problem = cache_entry_read(job->directory, file->name, &entry);
+
     if (problem == ENOENT)
         return PTXRT_OK;
     if (problem == ENOMEM)
         return fail_no_memory();
-    snprintf(path, sizeof path, "%s/%s", job->path, file->name);
-    job->visit(job->user, &(ptxrt_cache_entry){path, problem ? NULL : entry.label, file->bytes,
-                                               problem ? 0 : entry.key.sm, job->place});
+    shown->label = problem ? NULL : entry.label;
+    shown->sm = problem ? 0 : entry.key.sm;
+    job->visit(job->user, shown);
     cache_entry_free(&entry);
     return PTXRT_OK;
 }
 
-ptxrt_status cache_directory_list(const config *settings, ptxrt_cache_visit_fn *visit, void *user)
+static ptxrt_status show_choice(const sweep *job, ptxrt_cache_entry *shown)
 {
-    sweep job = {.place = PTXRT_CACHE_SHARED, .visit = visit, .user = user};
+    arena memory = {0};
+    stored_choice choice;
+
+    if (choice_file_read(shown->path, &memory, &choice) == PTXRT_OK) {
+        shown->label = arena_printf(&memory, "%s: %s", choice.gpu, choice.call);
+        shown->sm = choice.sm;
+    }
+    if (!memory.exhausted)
+        job->visit(job->user, shown);
+    arena_free(&memory);
+    return memory.exhausted ? fail_no_memory() : PTXRT_OK;
+}
+
+static ptxrt_status show_file(sweep *job, const cache_file *file)
+{
+    char path[sizeof job->path + CACHE_NAME_BYTES];
+    ptxrt_cache_entry shown = {.path = path, .bytes = file->bytes, .place = job->place};
+
+    if (file->kind != job->kind)
+        return PTXRT_OK;
+    snprintf(path, sizeof path, "%s/%s", job->path, file->name);
+    return job->kind == TUNED_CHOICE ? show_choice(job, &shown) : show_entry(job, file, &shown);
+}
+
+ptxrt_status cache_directory_list(const config *settings, cache_file_kind kind,
+                                  ptxrt_cache_visit_fn *visit, void *user)
+{
+    sweep job = {.place = PTXRT_CACHE_SHARED, .kind = kind, .visit = visit, .user = user};
 
     TRY(sweep_place(settings, &job, show_file));
     job.place = PTXRT_CACHE_USER;
@@ -161,9 +204,14 @@ static ptxrt_status remove_file(sweep *job, const cache_file *file)
 
 ptxrt_status cache_directory_clear(const config *settings, size_t *removed)
 {
-    sweep job = {.place = PTXRT_CACHE_USER};
+    sweep job = {.place = PTXRT_CACHE_USER, .kind = FINISHED_ENTRY};
 
     ptxrt_status status = sweep_place(settings, &job, remove_file);
+    job.kind = TUNED_CHOICE;
+    if (status == PTXRT_OK)
+        status = sweep_place(settings, &job, remove_file);
+    if (status == PTXRT_OK && job.directory >= 0)
+        rmdir(job.path); /* unless it holds someone else's files */
     if (removed)
         *removed = job.removed;
     return status;

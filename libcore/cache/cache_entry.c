@@ -46,6 +46,11 @@ cache_key cache_key_of(const char *ptx, uint32_t sm, const char *driver_build)
     return key;
 }
 
+cache_key cache_key_portable(const char *ptx, uint32_t sm)
+{
+    return cache_key_of(ptx, sm, "any driver");
+}
+
 void cache_entry_name(const cache_key *key, char name[CACHE_NAME_BYTES])
 {
     for (size_t i = 0; i < sizeof key->hash; i++) {
@@ -62,6 +67,8 @@ cache_file_kind cache_file_kind_of(const char *name)
     const char *rest = name + HASH_DIGITS;
     if (strcmp(rest, SUFFIX) == 0)
         return FINISHED_ENTRY;
+    if (strcmp(rest, CHOICE_SUFFIX) == 0)
+        return TUNED_CHOICE;
     if (*rest == '.' && strspn(rest + 1, HEX_DIGITS) == RANDOM_DIGITS &&
         strcmp(rest + 1 + RANDOM_DIGITS, UNFINISHED_SUFFIX) == 0)
         return UNFINISHED_ENTRY;
@@ -151,30 +158,23 @@ uint64_t cache_entry_file_bytes(const cache_entry *entry)
     return sizeof(header) + entry->image_bytes;
 }
 
-/* There is no fsync: an entry that a power cut tears fails its checksum, and is made again. */
-int cache_entry_write(int directory, const cache_entry *entry, mode_t mode)
+int cache_file_write(int directory, const char *name, const struct iovec *parts, size_t count,
+                     mode_t mode, bool durable)
 {
-    header head = {.version = FORMAT_VERSION, .sm = entry->key.sm};
-    char name[CACHE_NAME_BYTES], unfinished[CACHE_NAME_BYTES];
+    char unfinished[CACHE_NAME_BYTES];
     unsigned long long unique;
-
-    memcpy(head.magic, MAGIC, sizeof head.magic);
-    memcpy(head.hash, entry->key.hash, sizeof head.hash);
-    memcpy(head.label, entry->label, strnlen(entry->label, sizeof head.label - 1));
-    head.image_bytes = entry->image_bytes;
-    head.checksum = checksum_of(&head, entry->image);
+    bool written = true;
 
     if (getrandom(&unique, sizeof unique, GRND_NONBLOCK) != sizeof unique)
         return errno;
-    cache_entry_name(&entry->key, name);
     snprintf(unfinished, sizeof unfinished, "%.32s.%016llx" UNFINISHED_SUFFIX, name, unique);
     int file = openat(directory, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (file < 0)
         return errno;
     fchmod(file, mode); /* whatever the umask; some file systems have no modes */
-    bool written = write_fully(file, &head, sizeof head) &&
-                   write_fully(file, entry->image, entry->image_bytes);
-    int problem = written ? 0 : errno;
+    for (size_t i = 0; written && i < count; i++)
+        written = write_fully(file, parts[i].iov_base, parts[i].iov_len);
+    int problem = written && (!durable || fdatasync(file) == 0) ? 0 : errno;
     if (close(file) != 0 && !problem)
         problem = errno;
     if (!problem && renameat(directory, unfinished, directory, name) != 0)
@@ -182,4 +182,20 @@ int cache_entry_write(int directory, const cache_entry *entry, mode_t mode)
     if (problem)
         unlinkat(directory, unfinished, 0);
     return problem;
+}
+
+/* It need not be durable: an entry that a power cut tears fails its checksum, and is made again. */
+int cache_entry_write(int directory, const cache_entry *entry, mode_t mode)
+{
+    header head = {.version = FORMAT_VERSION, .sm = entry->key.sm};
+    const struct iovec parts[] = {{&head, sizeof head}, {entry->image, entry->image_bytes}};
+    char name[CACHE_NAME_BYTES];
+
+    memcpy(head.magic, MAGIC, sizeof head.magic);
+    memcpy(head.hash, entry->key.hash, sizeof head.hash);
+    memcpy(head.label, entry->label, strnlen(entry->label, sizeof head.label - 1));
+    head.image_bytes = entry->image_bytes;
+    head.checksum = checksum_of(&head, entry->image);
+    cache_entry_name(&entry->key, name);
+    return cache_file_write(directory, name, parts, COUNT_OF(parts), mode, false);
 }

@@ -28,8 +28,17 @@ static ptxrt_status load_image(build *job, CUresult *result)
     return status;
 }
 
+/* Drivers differ in what they say of a cubin from a newer toolkit than theirs. */
+static bool is_refusal(CUresult result, bool is_portable)
+{
+    if (is_portable)
+        return result != CUDA_SUCCESS && result != CUDA_ERROR_OUT_OF_MEMORY;
+    return result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
+           result == CUDA_ERROR_INVALID_PTX;
+}
+
 /* A miss is a success that leaves the module unset. */
-static ptxrt_status load_from_disk(build *job, ptxrt_cache_state place)
+static ptxrt_status load_from_disk(build *job, ptxrt_cache_state place, bool is_portable)
 {
     cache_entry stored;
     CUresult result;
@@ -41,8 +50,7 @@ static ptxrt_status load_from_disk(build *job, ptxrt_cache_state place)
     job->entry.image_bytes = stored.image_bytes;
     ptxrt_status status = load_image(job, &result);
     cache_entry_free(&stored);
-    if (result != CUDA_ERROR_INVALID_IMAGE && result != CUDA_ERROR_NO_BINARY_FOR_GPU &&
-        result != CUDA_ERROR_INVALID_PTX)
+    if (!is_refusal(result, is_portable))
         return status;
     log_line(job->loader->log, PTXRT_LOG_DEBUG, "the driver refused the cached %s",
              job->entry.label);
@@ -94,36 +102,87 @@ static ptxrt_status compile(build *job)
     return DRIVER_CALL_AFTER(status, api, cuLinkDestroy, link);
 }
 
-static ptxrt_status find_or_compile(build *job, bool may_compile)
+size_t module_keys(const driver *api, const ptxrt_target *target, const char *ptx,
+                   cache_key keys[2])
+{
+    if (!api) {
+        keys[0] = cache_key_portable(ptx, target->sm);
+        return 1;
+    }
+    keys[0] = cache_key_of(ptx, target->device_sm, api->build);
+    keys[1] = cache_key_portable(ptx, target->sm);
+    return api->emulator ? 1 : 2;
+}
+
+static ptxrt_status fail_not_compiled(const char *label)
+{
+    return fail(PTXRT_NOT_COMPILED,
+                "variant '%s' is in no cache, and the call forbids compiling; compile it ahead "
+                "with ptxrt_compile() or `ptxrt cache warm`",
+                label);
+}
+
+static ptxrt_status find_or_compile(build *job)
 {
     variant *wanted = job->wanted;
+    cache_key keys[2];
+    size_t key_count = module_keys(job->loader->api, job->loader->target, job->ptx, keys);
 
-    TRY(load_from_disk(job, PTXRT_CACHE_SHARED));
-    if (!wanted->module)
-        TRY(load_from_disk(job, PTXRT_CACHE_USER));
-    if (wanted->module)
-        return PTXRT_OK;
-    if (!may_compile)
-        return fail(PTXRT_NOT_COMPILED,
-                    "variant '%s' is in no cache, and the call forbids compiling; compile it ahead "
-                    "with ptxrt_compile() or `ptxrt cache warm`",
-                    job->label);
+    for (size_t i = 0; i < key_count; i++) {
+        job->entry.key = keys[i];
+        for (int place = PTXRT_CACHE_SHARED; place <= PTXRT_CACHE_USER; place++) {
+            TRY(load_from_disk(job, place, i > 0));
+            if (wanted->module)
+                return PTXRT_OK;
+        }
+    }
+    wanted->was_missed = true;
+    if (!job->loader->may_compile)
+        return fail_not_compiled(job->label);
+    job->entry.key = keys[0];
     atomic_store(&wanted->compiling, true);
     ptxrt_status status = compile(job);
     atomic_store(&wanted->compiling, false);
     return status;
 }
 
-ptxrt_status module_build(variant *wanted, const module_loader *loader, const char *label,
-                          bool may_compile)
+/* An entry that is there already is replaced, since a driver may have refused it. */
+static ptxrt_status assemble(build *job)
 {
-    build job = {.wanted = wanted, .loader = loader, .label = label};
+    disk_cache *disk = job->loader->disk;
+    cache_entry *entry = &job->entry;
 
-    TRY(plugin_emit_ptx(wanted->source, wanted->key, wanted->key_bytes, loader->target, &job.ptx));
-    job.entry.key = cache_key_of(job.ptx, loader->target->device_sm, loader->api->build);
+    entry->key = cache_key_portable(job->ptx, job->loader->target->sm);
+    if (!disk->assemble(disk->assemble_user, job->ptx, entry->key.sm, &entry->image,
+                        &entry->image_bytes))
+        return fail(PTXRT_IO_ERROR, "cannot assemble %s", entry->label);
+    disk_cache_store(disk, entry);
+    ptxrt_status status = disk_cache_publish(disk, entry);
+    cache_entry_free(entry);
+    return status;
+}
+
+static ptxrt_status emit_and(ptxrt_status (*finish)(build *job), build job)
+{
+    const variant *wanted = job.wanted;
+
+    TRY(plugin_emit_ptx(wanted->source, wanted->key, wanted->key_bytes, job.loader->target,
+                        &job.ptx));
     snprintf(job.entry.label, sizeof job.entry.label, "%.100s: %s", wanted->source->info.name,
-             label);
-    ptxrt_status status = find_or_compile(&job, may_compile);
+             job.label);
+    ptxrt_status status = finish(&job);
     free(job.ptx);
     return status;
+}
+
+ptxrt_status module_build(variant *wanted, const module_loader *loader, const char *label)
+{
+    if (wanted->was_missed && loader->looks_once)
+        return fail_not_compiled(label);
+    return emit_and(find_or_compile, (build){.wanted = wanted, .loader = loader, .label = label});
+}
+
+ptxrt_status module_assemble(variant *wanted, const module_loader *loader, const char *label)
+{
+    return emit_and(assemble, (build){.wanted = wanted, .loader = loader, .label = label});
 }

@@ -16,6 +16,8 @@ void disk_cache_init(disk_cache *cache, const config *settings, const ptxrt_open
 {
     cache->settings = settings;
     cache->enabled = settings->cache_enabled && !(options->flags & PTXRT_OPEN_NO_DISK_CACHE);
+    cache->assemble = options->assemble;
+    cache->assemble_user = options->assemble_user;
     if (options->publish_directory)
         cache->publish_directory = absolute_path(settings->memory, options->publish_directory);
 }
@@ -71,7 +73,7 @@ static void warn_once(disk_cache *cache, ptxrt_cache_state place)
         log_line(cache->settings->log, PTXRT_LOG_WARNING, "%s", ptxrt_last_error());
 }
 
-static int open_or_warn(disk_cache *cache, ptxrt_cache_state place)
+int disk_cache_open(disk_cache *cache, ptxrt_cache_state place)
 {
     int directory;
 
@@ -84,7 +86,7 @@ ptxrt_status disk_cache_read(disk_cache *cache, ptxrt_cache_state place, const c
                              cache_entry *entry)
 {
     char name[CACHE_NAME_BYTES];
-    int directory = cache->enabled && key->usable ? open_or_warn(cache, place) : -1;
+    int directory = cache->enabled && key->usable ? disk_cache_open(cache, place) : -1;
 
     entry->image = NULL;
     if (directory < 0)
@@ -138,6 +140,41 @@ static int make_user_directory(const config *settings)
     return make_directory(settings->cache_directory, strlen(home), 0700, 0700);
 }
 
+static ptxrt_status make_trusted_user_directory(const disk_cache *cache)
+{
+    const config *settings = cache->settings;
+    int directory;
+
+    if (!cache->enabled || !settings->cache_directory)
+        return fail(PTXRT_IO_ERROR, "the user's cache is turned off, so name a directory");
+    int problem = make_user_directory(settings);
+    if (problem)
+        return fail(PTXRT_IO_ERROR, "cannot make the cache directory %s: %s",
+                    settings->cache_directory, strerror(problem));
+    TRY(cache_directory_open(settings, PTXRT_CACHE_USER, &directory));
+    if (directory >= 0)
+        close(directory);
+    return PTXRT_OK;
+}
+
+ptxrt_status disk_cache_make_folder(disk_cache *cache, const char *directory, const char *name,
+                                    int *folder)
+{
+    const char *parent = directory ? directory : cache->settings->cache_directory;
+    char path[PATH_MAX + NAME_MAX];
+
+    if (!directory)
+        TRY(make_trusted_user_directory(cache));
+    else if (!*directory)
+        return fail(PTXRT_INVALID, "the directory's name is empty");
+    snprintf(path, sizeof path, "%s/%s", parent, name);
+    int problem = make_directory(path, 0, directory ? 0755 : 0700, 0755);
+    if (!problem && (*folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
+        return PTXRT_OK;
+    return fail(PTXRT_IO_ERROR, "cannot write to %s: %s", path,
+                strerror(problem ? problem : errno));
+}
+
 static void trim_if_due(disk_cache *cache, int directory, int64_t written)
 {
     int64_t cap = (int64_t)cache->settings->cache_max_bytes;
@@ -157,7 +194,7 @@ void disk_cache_store(disk_cache *cache, const cache_entry *entry)
         bytes > settings->cache_max_bytes)
         return;
     int problem = make_user_directory(settings);
-    int directory = problem ? -1 : open_or_warn(cache, PTXRT_CACHE_USER);
+    int directory = problem ? -1 : disk_cache_open(cache, PTXRT_CACHE_USER);
     if (directory >= 0) {
         problem = cache_entry_write(directory, entry, 0600);
         trim_if_due(cache, directory, (int64_t)bytes);

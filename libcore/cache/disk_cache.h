@@ -11,11 +11,20 @@ typedef struct disk_cache {
     const config *settings;
     bool enabled;
     const char *publish_directory; /* may be NULL */
+    ptxrt_assemble_fn *assemble;   /* likewise */
+    void *assemble_user;
     atomic_bool warned[PTXRT_CACHE_USER + 1];
     _Atomic int64_t bytes_until_trim;
 } disk_cache;
 
 void disk_cache_init(disk_cache *cache, const config *settings, const ptxrt_open_options *options);
+
+/* As cache_directory_open(), but a failure gives -1 and a warning, once. */
+int disk_cache_open(disk_cache *cache, ptxrt_cache_state place);
+
+/* Makes and opens a folder in `directory`, for all to read, or with NULL in the user's. */
+ptxrt_status disk_cache_make_folder(disk_cache *cache, const char *directory, const char *name,
+                                    int *folder);
 
 /* A miss, for whatever reason but a lack of memory, is a success with no image. */
 ptxrt_status disk_cache_read(disk_cache *cache, ptxrt_cache_state place, const cache_key *key,
@@ -35,8 +44,9 @@ const char *cache_directory_path(const config *settings, ptxrt_cache_state place
 /* Removes the least recently used entries if there are too many, and gives the bytes left. */
 uint64_t cache_directory_trim(int directory, uint64_t max_bytes);
 
-/* As ptxrt_cache_list() and ptxrt_cache_clear(). */
-ptxrt_status cache_directory_list(const config *settings, ptxrt_cache_visit_fn *visit, void *user);
+/* As ptxrt_cache_list() or ptxrt_tuning_list(), and ptxrt_cache_clear(). */
+ptxrt_status cache_directory_list(const config *settings, cache_file_kind kind,
+                                  ptxrt_cache_visit_fn *visit, void *user);
 ptxrt_status cache_directory_clear(const config *settings, size_t *removed);
 
 #endif

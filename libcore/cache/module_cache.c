@@ -124,10 +124,10 @@ static ptxrt_status allow_shared_bytes(const module_loader *loader, const plugin
 }
 
 static ptxrt_status make_ready(variant *wanted, const module_loader *loader,
-                               const ptxrt_launch *launch, bool may_compile, CUfunction *function)
+                               const ptxrt_launch *launch, CUfunction *function)
 {
     if (!wanted->module)
-        TRY(module_build(wanted, loader, launch->label, may_compile));
+        TRY(module_build(wanted, loader, launch->label));
     entry_point *entry = find_entry(wanted, launch->entry);
     if (!entry)
         TRY(add_entry(wanted, loader->api, launch, &entry));
@@ -136,20 +136,35 @@ static ptxrt_status make_ready(variant *wanted, const module_loader *loader,
 }
 
 ptxrt_status module_cache_load(module_cache *cache, const module_loader *loader,
-                               const plugin *source, const ptxrt_launch *launch, bool may_compile,
+                               const plugin *source, const ptxrt_launch *launch,
                                CUfunction *function)
 {
     variant *wanted = find_or_add(cache, source, launch);
 
     if (!wanted)
         return fail_no_memory();
-    if (!may_compile && atomic_load(&wanted->compiling))
+    if (!loader->may_compile && atomic_load(&wanted->compiling))
         return fail(PTXRT_NOT_COMPILED,
                     "another thread is still compiling variant '%s', and the call forbids waiting "
                     "for the compiler",
                     launch->label);
     pthread_mutex_lock(&wanted->loading);
-    ptxrt_status status = make_ready(wanted, loader, launch, may_compile, function);
+    ptxrt_status status = make_ready(wanted, loader, launch, function);
+    pthread_mutex_unlock(&wanted->loading);
+    return status;
+}
+
+ptxrt_status module_cache_assemble(module_cache *cache, const module_loader *loader,
+                                   const plugin *source, const ptxrt_launch *launch)
+{
+    variant *wanted = find_or_add(cache, source, launch);
+
+    if (!wanted)
+        return fail_no_memory();
+    pthread_mutex_lock(&wanted->loading);
+    ptxrt_status status =
+        wanted->is_assembled ? PTXRT_OK : module_assemble(wanted, loader, launch->label);
+    wanted->is_assembled = status == PTXRT_OK;
     pthread_mutex_unlock(&wanted->loading);
     return status;
 }

@@ -27,7 +27,8 @@ typedef struct variant {
     uint32_t key_bytes;
     unsigned char key[PTXRT_MAX_KEY_BYTES];
     atomic_bool compiling;
-    pthread_mutex_t loading; /* guards `module`, and changes to `entries` */
+    bool was_missed, is_assembled; /* guarded as `module` is */
+    pthread_mutex_t loading;       /* guards `module`, and changes to `entries` */
     CUmodule module;
 } variant;
 
@@ -43,6 +44,8 @@ typedef struct module_loader {
     const ptxrt_limits *limits;
     disk_cache *disk;
     const logger *log;
+    bool may_compile;
+    bool looks_once; /* a variant that was in no cache is not looked for again */
 } module_loader;
 
 /* The launch's function if it is ready to run, else NULL. */
@@ -52,14 +55,23 @@ CUfunction module_cache_find(const module_cache *cache, const plugin *source,
 /* Loads what module_cache_find() lacks. The device's context is current, and the launch has a
  * label. */
 ptxrt_status module_cache_load(module_cache *cache, const module_loader *loader,
-                               const plugin *source, const ptxrt_launch *launch, bool may_compile,
+                               const plugin *source, const ptxrt_launch *launch,
                                CUfunction *function);
+
+/* For a bare target: stores the launch's variant on disk, unless that is done. */
+ptxrt_status module_cache_assemble(module_cache *cache, const module_loader *loader,
+                                   const plugin *source, const ptxrt_launch *launch);
 
 void module_cache_unload(module_cache *cache, const driver *api);
 void module_cache_free(module_cache *cache);
 
 /* Fills in wanted->module, from a disk cache or by compiling. */
-ptxrt_status module_build(variant *wanted, const module_loader *loader, const char *label,
-                          bool may_compile);
+ptxrt_status module_build(variant *wanted, const module_loader *loader, const char *label);
+/* Stores its cubin from the application's assembler. */
+ptxrt_status module_assemble(variant *wanted, const module_loader *loader, const char *label);
+
+/* The keys that a variant's cubin may lie under, the better first. Gives their count. */
+size_t module_keys(const driver *api, const ptxrt_target *target, const char *ptx,
+                   cache_key keys[2]);
 
 #endif

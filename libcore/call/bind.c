@@ -1,8 +1,6 @@
 /* Matching a call's arguments to one provider's schema. */
 #include "call.h"
 
-#include "device/device.h"
-
 /* Names are short and most differ at once, so this beats a call to strcmp. */
 static inline bool same_name(const char *a, const char *b)
 {
@@ -195,6 +193,7 @@ ptxrt_status call_bind(call *plan)
 
     plan->present = plan->candidate = 0;
     plan->chosen_by = PTXRT_CHOSEN_BY_RULE;
+    plan->choice = NULL;
 #pragma GCC unroll 16
     for (uint32_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
         plan->operands[i].state = PTXRT_ABSENT;

@@ -3,6 +3,7 @@
 #ifndef LIBCORE_CALL_H
 #define LIBCORE_CALL_H
 
+#include "device/device.h"
 #include "registry/host.h"
 #include "tensor.h"
 
@@ -20,7 +21,23 @@ typedef struct request {
     size_t arg_count;
     bool will_run; /* so every tensor must be real, and on the device */
     bool wants_details;
+    bool has_stand_in; /* a candidate to try in place of the tuned one */
+    uint32_t stand_in;
 } request;
+
+/* For a call that will not run. */
+static inline request request_to_plan(const ptxrt_device *device, const char *kernel,
+                                      const ptxrt_arg *args, size_t arg_count)
+{
+    return (request){.runtime = device->runtime,
+                     .device = device,
+                     .kernel = kernel,
+                     .args = args,
+                     .arg_count = arg_count};
+}
+
+/* The alignment that traces and classes tell apart: that of the widest access. */
+enum { VECTOR_BYTES = 16 };
 
 typedef struct planned_launch {
     ptxrt_launch launch; /* points into this struct, and has 1 for each unused dimension */
@@ -52,6 +69,7 @@ typedef struct call {
     bool has_least_bytes;
     uint32_t candidate, last_candidate;
     ptxrt_chooser chosen_by;
+    const tuned_choice *choice; /* for its class, or NULL */
     uint32_t launch_count;
     planned_launch launches[PTXRT_MAX_LAUNCHES];
 } call;
@@ -76,6 +94,9 @@ ptxrt_status call_read_attribute(call *plan, const ptxrt_attribute_spec *spec, c
 bool attributes_equal(const ptxrt_attribute *a, const ptxrt_attribute *b);
 ptxrt_status call_check_overlap(call *plan);
 ptxrt_status call_add_launch(call *plan, const ptxrt_launch *launch);
+
+/* Writes it as a line of a calls file. False if that had to be cut short. */
+bool call_write_line(const call *plan, char *text, size_t size);
 
 /* "a tensor", "a word" and so on. */
 const char *arg_kind_name(uint32_t kind);

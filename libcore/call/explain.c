@@ -1,8 +1,6 @@
 /* The report on a call: what it would launch, what else it could, and who passed it on. */
 #include "call.h"
 
-#include "device/device.h"
-
 #include <xxhash.h>
 
 typedef struct owned_report {
@@ -43,13 +41,16 @@ static ptxrt_status find_in_caches(ptxrt_device *device, const plugin *source,
         about->cache = PTXRT_CACHE_MEMORY;
         return PTXRT_OK;
     }
-    cache_key key = cache_key_of(about->ptx, device->target.device_sm, device->api->build);
-    for (int place = PTXRT_CACHE_SHARED; place <= PTXRT_CACHE_USER && !about->cache; place++) {
-        cache_entry entry;
-        TRY(disk_cache_read(&device->runtime->cache, place, &key, &entry));
-        if (entry.image)
-            about->cache = place;
-        cache_entry_free(&entry);
+    cache_key keys[2];
+    size_t key_count = module_keys(device->api, &device->target, about->ptx, keys);
+    for (size_t i = 0; i < key_count; i++) {
+        for (int place = PTXRT_CACHE_SHARED; place <= PTXRT_CACHE_USER && !about->cache; place++) {
+            cache_entry entry;
+            TRY(disk_cache_read(&device->runtime->cache, place, &keys[i], &entry));
+            if (entry.image)
+                about->cache = place;
+            cache_entry_free(&entry);
+        }
     }
     return PTXRT_OK;
 }
@@ -63,7 +64,7 @@ static ptxrt_status describe_launch(owned_report *owned, ptxrt_device *device, u
                         &owned->texts[index]));
     owned->launches[index] = (ptxrt_launch_report){launch, owned->texts[index], PTXRT_CACHE_MISS};
     owned->pointers[index] = &owned->launches[index];
-    return device->api ? find_in_caches(device, source, &owned->launches[index]) : PTXRT_OK;
+    return find_in_caches(device, source, &owned->launches[index]);
 }
 
 static uint64_t hash_launches(const call *plan)
@@ -170,7 +171,8 @@ ptxrt_status ptxrt_explain(ptxrt_device *device, const char *kernel, const ptxrt
     if (!owned)
         return fail_no_memory();
 
-    request asked = {device->runtime, device, kernel, args, arg_count, false, true};
+    request asked = request_to_plan(device, kernel, args, arg_count);
+    asked.wants_details = true;
     ptxrt_status status = fill_report(owned, device, &asked);
     if (status == PTXRT_OK)
         *report = &owned->report;

@@ -1,8 +1,6 @@
 /* A call's outputs and its scratch. */
 #include "call.h"
 
-#include "device/device.h"
-
 ptxrt_status ptxrt_infer(const ptxrt_runtime *runtime, const char *kernel, const ptxrt_arg *args,
                          size_t arg_count, ptxrt_output outputs[PTXRT_MAX_OPERANDS],
                          size_t *output_count)
@@ -32,7 +30,7 @@ ptxrt_status ptxrt_scratch_bytes(ptxrt_device *device, const char *kernel, const
 
     if (!device || !bytes)
         return fail_null("device and bytes");
-    request asked = {device->runtime, device, kernel, args, arg_count, false, false};
+    const request asked = request_to_plan(device, kernel, args, arg_count);
     *bytes = 0;
     TRY(call_plan(&plan, &asked));
     *bytes = plan.launch_count ? plan.scratch_bytes : 0;

@@ -1,7 +1,5 @@
 /* Asks a kernel's providers in turn, until one takes the call. */
-#include "call.h"
-
-#include "device/device.h"
+#include "call_class.h"
 
 static bool has_shape(const ptxrt_operand *operand, uint32_t dtype, uint32_t rank,
                       const int64_t *shape)
@@ -152,7 +150,7 @@ static ptxrt_status configure(call *plan, const ptxrt_call *view)
         callbacks->set_last_candidate = set_last_candidate;
     ptxrt_status status =
         source->functions.launch_config(view, &device->target, &device->limits, callbacks);
-    status = host_finish(&plan->host, status, plan->quiet);
+    status = host_finish(&plan->host, status, plan->quiet || plan->candidate);
     return status == PTXRT_OK && plan->candidate > plan->last_candidate ? PTXRT_UNSUPPORTED
                                                                         : status;
 }
@@ -187,11 +185,28 @@ COLD static ptxrt_status refuse_candidate(call *plan)
                 plan->kernel->full_name, named, last);
 }
 
+static void take_tuned_choice(call *plan)
+{
+    const request *asked = plan->asked;
+
+    plan->choice = choices_find(&asked->device->tuned, plan->kernel->source, class_of_call(plan));
+    if (plan->choice)
+        plan->candidate = asked->has_stand_in ? asked->stand_in : plan->choice->candidate;
+    if (plan->candidate)
+        plan->chosen_by = PTXRT_CHOSEN_BY_TUNING;
+}
+
 static ptxrt_status choose_launches(call *plan, const ptxrt_call *view)
 {
+    if (plan->asked->device->tuned.buckets && plan->chosen_by == PTXRT_CHOSEN_BY_RULE)
+        take_tuned_choice(plan);
     ptxrt_status status = configure(plan, view);
-
-    return status == PTXRT_UNSUPPORTED && plan->candidate ? refuse_candidate(plan) : status;
+    if (status != PTXRT_UNSUPPORTED || !plan->candidate)
+        return status;
+    if (plan->chosen_by == PTXRT_CHOSEN_BY_CALL)
+        return refuse_candidate(plan);
+    plan->chosen_by = PTXRT_CHOSEN_BY_RULE;
+    return call_try_candidate(plan, 0);
 }
 
 static ptxrt_status ask_provider(call *plan, const provider *kernel, bool quiet)

@@ -1,7 +1,6 @@
 /* From a planned call to the stream. */
 #include "call.h"
 
-#include "device/device.h"
 #include "emulation.h"
 #include "sized.h"
 
@@ -22,21 +21,61 @@ static const options_kind run_options_kind =
 static const options_kind emulator_options_kind = OPTIONS_KIND(
     ptxrt_emulator_options, block_count, PTXRT_EMULATE_REVERSED | PTXRT_EMULATE_SPREAD);
 
+static module_loader loader_for(const ptxrt_device *device)
+{
+    return (module_loader){.api = device->api,
+                           .target = &device->target,
+                           .limits = &device->limits,
+                           .disk = &device->runtime->cache,
+                           .log = &device->runtime->log};
+}
+
+static ptxrt_status plan_by_rule(job *work)
+{
+    work->asked.has_stand_in = true;
+    work->asked.stand_in = 0;
+    return call_plan(&work->plan, &work->asked);
+}
+
+static ptxrt_status load_planned(job *work)
+{
+    const call *plan = &work->plan;
+    module_loader loader = loader_for(work->stay.device);
+
+    loader.may_compile = !(work->options.flags & PTXRT_RUN_NEVER_COMPILE);
+    loader.looks_once = !loader.may_compile && plan->chosen_by == PTXRT_CHOSEN_BY_TUNING;
+    TRY(context_relax(&work->stay));
+    for (uint32_t i = 0; i < plan->launch_count; i++)
+        TRY(module_cache_load(&work->stay.life->modules, &loader, plan->kernel->source,
+                              &plan->launches[i].launch, &work->functions[i]));
+    return PTXRT_OK;
+}
+
 /* Messages and disk entries need labels, which a warm call does not pay for. */
 COLD static ptxrt_status load_functions(job *work)
 {
-    call *plan = &work->plan;
-    bool may_compile = !(work->options.flags & PTXRT_RUN_NEVER_COMPILE);
-    ptxrt_device *device = work->stay.device;
-    const module_loader loader = {device->api, &device->target, &device->limits,
-                                  &device->runtime->cache, &device->runtime->log};
+    work->asked.wants_details = true;
+    TRY(call_plan(&work->plan, &work->asked));
+    ptxrt_status status = load_planned(work);
+    /* The cache may have been filled before the choice was made. */
+    if (status == PTXRT_NOT_COMPILED && work->plan.chosen_by == PTXRT_CHOSEN_BY_TUNING) {
+        TRY(plan_by_rule(work));
+        status = load_planned(work);
+    }
+    return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
+}
+
+COLD static ptxrt_status assemble(job *work, ptxrt_device *device)
+{
+    const call *plan = &work->plan;
+    const module_loader loader = loader_for(device);
+    ptxrt_status status = PTXRT_OK;
 
     work->asked.wants_details = true;
-    TRY(call_plan(plan, &work->asked));
-    ptxrt_status status = context_relax(&work->stay);
+    TRY(call_plan(&work->plan, &work->asked));
     for (uint32_t i = 0; status == PTXRT_OK && i < plan->launch_count; i++)
-        status = module_cache_load(&work->stay.life->modules, &loader, plan->kernel->source,
-                                   &plan->launches[i].launch, may_compile, &work->functions[i]);
+        status = module_cache_assemble(device->assembled, &loader, plan->kernel->source,
+                                       &plan->launches[i].launch);
     return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
 }
 
@@ -167,18 +206,42 @@ static ptxrt_status perform_in_context(job *work, ptxrt_device *device)
     return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
 }
 
+/* A program whose scratch served the rule must go on working once its host is tuned. */
+static bool choice_lacks_scratch(const job *work)
+{
+    uint64_t bytes = work->plan.scratch_bytes;
+
+    if (!bytes || work->plan.chosen_by != PTXRT_CHOSEN_BY_TUNING || !work->asked.will_run)
+        return false;
+    return work->options.scratch ? work->options.scratch_bytes < bytes
+                                 : !work->asked.device->has_pools;
+}
+
+__attribute__((noinline)) static void add_to_trace(const call *plan, trace *calls)
+{
+    char line[TRACE_LINE_BYTES];
+
+    if (call_write_line(plan, line, sizeof line - 1))
+        trace_add(calls, line);
+}
+
 /* Takes the job's options and its request, which lacks only the device. */
 static ptxrt_status perform(job *work, ptxrt_device *device)
 {
     if (!device)
         return fail(PTXRT_INVALID, "the device must not be NULL");
-    if (!device_is_usable(device))
-        return device_fail_unusable(device);
     work->asked.runtime = device->runtime;
     work->asked.device = device;
+    if (!device_is_usable(device))
+        return device->assembled && !work->asked.will_run ? assemble(work, device)
+                                                          : device_fail_unusable(device);
     TRY(call_plan(&work->plan, &work->asked));
+    if (choice_lacks_scratch(work))
+        TRY(plan_by_rule(work));
     if (!work->plan.launch_count)
         return PTXRT_OK;
+    if (device->runtime->calls.path && work->asked.will_run)
+        add_to_trace(&work->plan, &device->runtime->calls);
     return context_leave(&work->stay, perform_in_context(work, device));
 }
 
@@ -208,7 +271,17 @@ ptxrt_status ptxrt_compile(ptxrt_device *device, const char *kernel, const ptxrt
 
     begin_job(&work, kernel, args, arg_count);
     work.asked.will_run = false;
-    return perform(&work, device);
+    TRY(perform(&work, device));
+    if (!work.plan.choice || !(device->assembled || device->runtime->cache.publish_directory))
+        return PTXRT_OK;
+
+    /* Those who share the cache may have another model of GPU, and so another choice or none. */
+    work.asked.has_stand_in = true;
+    for (uint64_t left = work.plan.choice->stored | 1; left; left &= left - 1) {
+        work.asked.stand_in = (uint32_t)__builtin_ctzll(left);
+        TRY(perform(&work, device));
+    }
+    return PTXRT_OK;
 }
 
 ptxrt_status ptxrt_emulate(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,

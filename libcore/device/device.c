@@ -133,6 +133,9 @@ static ptxrt_status find_target(ptxrt_device *device, uint32_t sm)
 {
     snprintf(device->model, sizeof device->model, "a nominal sm_%u GPU", sm);
     device->info.memory = (DLDevice){kDLCUDA, 0};
+    if (device->runtime->cache.assemble &&
+        !(device->assembled = calloc(1, sizeof *device->assembled)))
+        return fail_no_memory();
     return target_nominal(sm, &device->target, &device->limits);
 }
 
@@ -166,6 +169,10 @@ static ptxrt_status set_up(ptxrt_device *device, device_name *name)
 static void destroy(ptxrt_device *device)
 {
     context_close(device);
+    if (device->assembled)
+        module_cache_free(device->assembled);
+    free(device->assembled);
+    choices_free(&device->tuned);
     pthread_mutex_destroy(&device->growing);
     free(device);
 }
@@ -190,6 +197,8 @@ ptxrt_status ptxrt_device_open(ptxrt_runtime *runtime, const char *name, ptxrt_d
     pthread_mutex_init(&opened->growing, NULL);
 
     ptxrt_status status = set_up(opened, &parsed);
+    if (status == PTXRT_OK)
+        status = choices_load(&opened->tuned, &runtime->cache, &runtime->plugins, &opened->info);
     if (status != PTXRT_OK) {
         if (parsed.kind != PTXRT_DEVICE_TARGET)
             error_prepend("cannot open %s: ", opened->name);

@@ -4,6 +4,7 @@
 #include "cache/module_cache.h"
 #include "driver/device_name.h"
 #include "runtime/runtime.h"
+#include "tuning/choices.h"
 
 #include <stdatomic.h>
 
@@ -26,6 +27,8 @@ struct ptxrt_device {
     _Atomic(CUmemoryPool) primary_pool, callers_pool;
     pthread_mutex_t growing; /* held to add a life or a pool */
     bool has_pools;
+    module_cache *assembled; /* for a bare target whose runtime has an assembler, else NULL */
+    choices tuned;
 
     ptxrt_device_info info;
     ptxrt_target target;

@@ -36,6 +36,8 @@ static ptxrt_status digest_schema(provider *kernel, arena *memory)
         return fail_no_memory();
     for (uint32_t i = 0; i < spec->operand_count; i++) {
         name_argument(kernel, i, spec->operands[i].name);
+        if (spec->operands[i].flags & PTXRT_OPERAND_IN)
+            kernel->inputs |= 1U << i;
         if (spec->operands[i].flags & PTXRT_OPERAND_OUT)
             kernel->outputs |= 1U << i;
         if (!(spec->operands[i].flags & PTXRT_OPERAND_OPTIONAL))

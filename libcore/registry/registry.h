@@ -23,9 +23,9 @@ enum { FIRST_ATTRIBUTE = PTXRT_MAX_OPERANDS, INITIALS = 32 };
 typedef struct provider {
     ptxrt_kernel_info info;
     const plugin *source;
-    const char *full_name;                                    /* "plugin/kernel" */
-    uint32_t index;                                           /* among the plugin's kernels */
-    uint32_t outputs, required_operands, required_attributes; /* a bit for each */
+    const char *full_name; /* "plugin/kernel" */
+    uint32_t index;        /* among the plugin's kernels */
+    uint32_t inputs, outputs, required_operands, required_attributes; /* a bit for each */
     ptxrt_attribute *defaults;
     /* Arguments are numbered as operands, and then from FIRST_ATTRIBUTE as attributes. */
     const char *names[FIRST_ATTRIBUTE + PTXRT_MAX_ATTRIBUTES];

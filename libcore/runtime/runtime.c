@@ -3,6 +3,7 @@
 #include "files.h"
 #include "sized.h"
 
+#include <ptxrt/tuning.h>
 #include <stdlib.h>
 
 static const char version[] = PACKAGE_VERSION;
@@ -27,6 +28,7 @@ static ptxrt_status load(ptxrt_runtime *runtime, const ptxrt_open_options *optio
                     arena_printf(memory, "%s/%d", runtime->private_directory, PTXRT_ABI_MAJOR)));
     TRY(registry_load(&runtime->plugins, &runtime->settings, options));
     disk_cache_init(&runtime->cache, &runtime->settings, options);
+    trace_open(&runtime->calls, memory, &runtime->log);
     return PTXRT_OK;
 }
 
@@ -69,6 +71,7 @@ void ptxrt_close(ptxrt_runtime *runtime)
         ptxrt_device_close(runtime->devices);
     driver_unload(&runtime->cuda);
     driver_unload(&runtime->emulator);
+    trace_close(&runtime->calls);
     registry_free(&runtime->plugins);
     arena_free(&runtime->memory);
     pthread_mutex_destroy(&runtime->lock);
@@ -116,7 +119,15 @@ ptxrt_status ptxrt_cache_list(const ptxrt_runtime *runtime, ptxrt_cache_visit_fn
 {
     if (!runtime || !visit)
         return fail_null("runtime and visit");
-    return cache_directory_list(&runtime->settings, visit, user);
+    return cache_directory_list(&runtime->settings, FINISHED_ENTRY, visit, user);
+}
+
+ptxrt_status ptxrt_tuning_list(const ptxrt_runtime *runtime, ptxrt_cache_visit_fn *visit,
+                               void *user)
+{
+    if (!runtime || !visit)
+        return fail_null("runtime and visit");
+    return cache_directory_list(&runtime->settings, TUNED_CHOICE, visit, user);
 }
 
 ptxrt_status ptxrt_cache_clear(const ptxrt_runtime *runtime, size_t *removed)

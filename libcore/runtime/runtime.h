@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "driver/driver.h"
 #include "registry/registry.h"
+#include "tuning/trace.h"
 
 #include <pthread.h>
 
@@ -17,6 +18,7 @@ struct ptxrt_runtime {
     registry plugins;
 
     disk_cache cache;
+    trace calls;
 
     pthread_mutex_t lock; /* guards the rest */
     driver cuda, emulator;

@@ -11,3 +11,5 @@ if ! command -v "${CXX%% *}" >/dev/null; then
 fi
 # shellcheck disable=SC2086 # a command with its flags
 compile_each_header $CXX $TEST_CPPFLAGS -x c++ -std=c++11
+# shellcheck disable=SC2086
+run_dense $CXX $TEST_CPPFLAGS -x c++ -std=c++11 -fno-exceptions

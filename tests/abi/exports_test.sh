@@ -22,8 +22,8 @@ dynamic() {
     readelf -d "$2" | sed -n "s/.*($1).*\[\(.*\)\]/\1/p"
 }
 
-declared=$(sed -n '/^\(static\|typedef\)/!s/^\([a-z].*[ *]\)\?\(ptxrt_[a-z_]*\)(.*/\2/p' \
-    "$headers/ptxrt.h" "$headers/emulator.h" | sort)
+declared=$(sed -n '/^\(static\|typedef\|extern\)/!s/^\([a-z].*[ *]\)\?\(ptxrt_[a-z_]*\)(.*/\2/p' \
+    "$headers/ptxrt.h" "$headers/emulator.h" "$headers/tuning.h" | sort)
 expect "the soname" "$(dynamic SONAME "$library")" libptxrt.so.0
 expect "the library's exports" "$(exports "$library" | sed 's/@@PTXRT_[0-9.]*$/ versioned/')" \
     "$(echo "$declared" | sed 's/$/ versioned/')"

@@ -12,3 +12,12 @@ compile_each_header() {
     "$@" -pedantic -Wall -Wextra -Wshadow -Wcast-qual -Wundef -Werror -fsyntax-only \
         -I"$SOURCE_DIR/libcore/include" -I"$SOURCE_DIR/sdk/include" "$folder"/*.c
 }
+
+# Builds dense.c with the compiler command in its arguments, and runs it.
+run_dense() {
+    "$@" -pedantic -Wall -Wextra -Werror -I"$SOURCE_DIR/libcore/include" -c \
+        -o "$folder/dense.o" "$SOURCE_DIR/tests/abi/dense.c"
+    # shellcheck disable=SC2086 # a command with its flags
+    $TEST_CC $TEST_CFLAGS -o "$folder/dense" "$folder/dense.o" "$BUILD_DIR/libcore/.libs/libptxrt.so"
+    LD_LIBRARY_PATH=$BUILD_DIR/libcore/.libs "$folder/dense"
+}

@@ -6,3 +6,5 @@ set -eu
 
 # shellcheck disable=SC2086 # a command with its flags
 compile_each_header $TEST_CC -std=c11 -Wstrict-prototypes
+# shellcheck disable=SC2086
+run_dense $TEST_CC -std=c11

@@ -2,7 +2,7 @@
 # Each folder of libcore/ includes only those before it in this list. "." is libcore/ itself.
 set -eu
 
-layers='. driver config registry cache runtime device call'
+layers='. driver config registry cache tuning runtime device call'
 
 cd "$SOURCE_DIR/libcore"
 for folder in */; do

@@ -9,7 +9,8 @@ check_LTLIBRARIES += \
 	tests/core/plugins/choosy.la \
 	tests/core/plugins/puppet.la \
 	tests/core/plugins/toy.la \
-	tests/core/shim/libcuda.la
+	tests/core/shim/libcuda.la \
+	tests/core/shim/stopwatch.la
 tests_core_libfixture_la_SOURCES = \
 	tests/core/support/fixture.c tests/core/support/fixture.h \
 	tests/core/support/toy_call.c tests/core/support/toy_call.h
@@ -24,6 +25,9 @@ tests_core_plugins_toy_la_LDFLAGS = $(test_module_flags)
 tests_core_shim_libcuda_la_SOURCES = tests/core/shim/shim.c tests/core/shim/shim.h
 tests_core_shim_libcuda_la_CPPFLAGS = $(core_test_cppflags)
 tests_core_shim_libcuda_la_LDFLAGS = -version-info 1 -shared -no-undefined -rpath /nowhere
+tests_core_shim_stopwatch_la_CPPFLAGS = $(core_test_cppflags)
+tests_core_shim_stopwatch_la_LDFLAGS = $(test_module_flags)
+tests_core_shim_stopwatch_la_LIBADD = tests/core/shim/libcuda.la
 
 core_tests = \
 	tests/core/abi_test \
@@ -38,7 +42,10 @@ core_tests = \
 	tests/core/process_test \
 	tests/core/process_gpu_test \
 	tests/core/registry_test \
-	tests/core/threads_test
+	tests/core/threads_test \
+	tests/core/trace_test \
+	tests/core/tune_test \
+	tests/core/tuned_test
 check_PROGRAMS += $(core_tests)
 TESTS += $(core_tests) tests/core/cuda_api_test.sh tests/core/layers_test.sh
 EXTRA_DIST += tests/core/cuda_api_test.sh tests/core/layers_test.sh \
@@ -74,6 +81,12 @@ tests_core_registry_test_CPPFLAGS = $(core_test_cppflags)
 tests_core_registry_test_LDADD = $(core_test_libs)
 tests_core_threads_test_CPPFLAGS = $(core_test_cppflags)
 tests_core_threads_test_LDADD = $(core_test_libs)
+tests_core_trace_test_CPPFLAGS = $(core_test_cppflags)
+tests_core_trace_test_LDADD = $(core_test_libs)
+tests_core_tune_test_CPPFLAGS = $(test_cppflags)
+tests_core_tune_test_LDADD = $(script_libs)
+tests_core_tuned_test_CPPFLAGS = $(core_test_cppflags)
+tests_core_tuned_test_LDADD = $(core_test_libs)
 
 # Needs clang, and is no part of `make check`.
 FUZZ_CONFIG_SECONDS = 600

@@ -18,7 +18,8 @@ static bool is_wheel(const call *request, size_t index)
 bool call_is_single(const call *request)
 {
     return request->range_count == 0 ||
-           fail_usage("a range such as 1..4096 works only in the calls file of 'ptxrt cache warm'");
+           fail_usage("a range such as 1..4096 works only in the calls file of 'ptxrt cache warm' "
+                      "or 'ptxrt tune'");
 }
 
 uint64_t call_step_count(const call *request)

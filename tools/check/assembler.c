@@ -128,3 +128,46 @@ assembly assemble_ptx(const char *ptx, uint32_t sm)
     scratch_directory_remove(directory);
     return made;
 }
+
+static void *read_file(const char *path, size_t *bytes)
+{
+    FILE *file = fopen(path, "re");
+    long size = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : 0;
+    void *data = size > 0 ? allocated(malloc((size_t)size)) : NULL;
+
+    *bytes = (size_t)MAX(size, 0);
+    if (data && pread(fileno(file), data, *bytes, 0) != size) {
+        free(data);
+        data = NULL;
+    }
+    if (file)
+        fclose(file);
+    return data;
+}
+
+assembly assemble_cubin(const char *ptx, uint32_t sm, void **cubin, size_t *bytes)
+{
+    char *directory = scratch_directory_create();
+
+    *cubin = NULL;
+    if (!directory)
+        return not_run(failure_message());
+    char *source = text_of("%s/module.ptx", directory), *output = text_of("%s/module", directory);
+    /* Unlike a check, this must not take sm_75 for sm_70. */
+    char *architecture = sm < 75 ? text_of("-arch=sm_%u", sm) : architecture_option(ptx, sm);
+    int log = memfd_create("log", MFD_CLOEXEC), status = -1;
+
+    if (log >= 0 && write_file(source, ptx))
+        status = run_tool((char *[]){"ptxas", architecture, "-o", output, source, NULL}, log);
+    assembly made = status < 0 ? not_run(errno == ENOENT ? "ptxas is not on PATH" : strerror(errno))
+                               : read_log(log, status ? ASSEMBLY_REFUSED : ASSEMBLY_LINKED);
+    if (status == 0 && !(*cubin = read_file(output, bytes)))
+        made = not_run("ptxas wrote no cubin");
+    if (log >= 0)
+        close(log);
+    free(architecture);
+    free(output);
+    free(source);
+    scratch_directory_remove(directory);
+    return made;
+}

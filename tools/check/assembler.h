@@ -3,6 +3,7 @@
 #ifndef TOOLS_CHECK_ASSEMBLER_H
 #define TOOLS_CHECK_ASSEMBLER_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 typedef enum assembly_outcome {
@@ -22,5 +23,8 @@ typedef struct assembly {
 
 /* For the module's own target; `sm` serves if it names none. */
 assembly assemble_ptx(const char *ptx, uint32_t sm);
+
+/* With `ptxas` alone, into a whole cubin that the caller frees. That is NULL on failure. */
+assembly assemble_cubin(const char *ptx, uint32_t sm, void **cubin, size_t *bytes);
 
 #endif

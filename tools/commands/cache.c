@@ -1,6 +1,7 @@
 /* ptxrt cache list and ptxrt cache clear */
 #include "command.h"
 
+#include <ptxrt/tuning.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,20 +18,41 @@ static void add_entry(void *rows, const ptxrt_cache_entry *entry)
     json_add(rows, row);
 }
 
+static void print_choices(json_t *choices)
+{
+    static const column columns[] = {{"PLACE", "place"}, {"TUNED CHOICE", "variant"}, {NULL, NULL}};
+
+    if (!json_array_size(choices))
+        return;
+    putchar('\n');
+    print_table(choices, columns);
+}
+
+static void name_the_damaged(json_t *rows)
+{
+    json_t *row;
+    size_t index;
+
+    json_array_foreach (rows, index, row)
+        if (json_is_true(json_object_get(row, "damaged")))
+            json_put(row, "variant", json_sprintf("damaged: %s", json_text_at(row, "path")));
+}
+
 static void print_entries(const json_t *answer)
 {
     static const column columns[] = {
         {"PLACE", "place"}, {"SM", "sm"}, {"BYTES", "bytes"}, {"VARIANT", "variant"}, {NULL, NULL}};
-    json_t *entries = json_object_get(answer, "entries"), *row;
-    size_t count = json_array_size(entries), index;
+    json_t *entries = json_object_get(answer, "entries"),
+           *choices = json_object_get(answer, "choices");
+    size_t count = json_array_size(entries);
 
-    json_array_foreach (entries, index, row)
-        if (json_is_true(json_object_get(row, "damaged")))
-            json_put(row, "variant", json_sprintf("damaged: %s", json_text_at(row, "path")));
+    name_the_damaged(entries);
+    name_the_damaged(choices);
     if (count)
         print_table(entries, columns);
     printf("%zu %s, %lld bytes\n", count, count == 1 ? "entry" : "entries",
            json_integer_at(answer, "bytes"));
+    print_choices(choices);
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -59,18 +81,23 @@ static void sort_entries(json_t *rows)
 
 static bool list_entries(invocation *self)
 {
-    json_t *rows = json_array(), *row;
+    json_t *rows = json_array(), *choices = json_array(), *row;
     json_int_t bytes = 0;
     size_t index;
 
-    if (!succeeded(ptxrt_cache_list(self->runtime, add_entry, rows))) {
+    if (!succeeded(ptxrt_cache_list(self->runtime, add_entry, rows)) ||
+        !succeeded(ptxrt_tuning_list(self->runtime, add_entry, choices))) {
+        json_decref(choices);
         json_decref(rows);
         return false;
     }
     sort_entries(rows);
+    sort_entries(choices);
     json_array_foreach (rows, index, row)
         bytes += json_integer_at(row, "bytes");
-    print_answer(self, json_pack("{s:o, s:I}", "entries", rows, "bytes", bytes), print_entries);
+    print_answer(self,
+                 json_pack("{s:o, s:I, s:o}", "entries", rows, "bytes", bytes, "choices", choices),
+                 print_entries);
     return true;
 }
 
@@ -105,7 +132,7 @@ bool command_cache(invocation *self)
         return fail_usage("cache takes list, clear or warm, not '%s'", action);
     if (self->typed.word_count)
         return fail_usage("unexpected argument '%s'", self->typed.words[0]);
-    return options_allow(&self->typed, ~OPTION_BIT(OPTION_TO),
+    return options_allow(&self->typed, ~(OPTION_BIT(OPTION_TARGET) | OPTION_BIT(OPTION_TO)),
                          lists ? "cache list" : "cache clear") &&
            open_runtime(self) && (lists ? list_entries(self) : clear_entries(self));
 }

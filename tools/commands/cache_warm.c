@@ -1,106 +1,65 @@
 /* ptxrt cache warm */
-#include "calls/calls_file.h"
-#include "command.h"
+#include "check/assembler.h"
+#include "each_call.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { MAX_CALLS_A_LINE = 1 << 26, MAX_MISTAKES = 20 };
-
-typedef struct tally {
-    long long calls, skipped, mistakes;
+typedef struct warming {
+    long long skipped;
     ptxrt_status last_status;
-} tally;
+    assembly last_assembly;
+    bool assembly_failed;
+} warming;
 
-static bool fail_at_step(const call *request)
+static bool assemble(void *user, const char *ptx, uint32_t sm, void **cubin, size_t *bytes)
 {
-    char values[256] = "";
+    warming *state = user;
 
-    for (size_t i = 0; i < request->range_count; i++) {
-        const range *steps = &request->ranges[i];
-        append(values, sizeof values, "%s%" PRId64 " of %" PRId64 "..%" PRId64, i ? ", " : "",
-               *steps->value, steps->first, steps->last);
-    }
-    return *values && fail_in("at %s", values);
+    state->last_assembly = assemble_cubin(ptx, sm, cubin, bytes);
+    state->assembly_failed = !*cubin;
+    return *cubin;
 }
 
-static bool compile_steps(const invocation *self, call *request, tally *done)
+static bool compile_call(call_walk *walk, call *request)
 {
-    if (call_step_count(request) > MAX_CALLS_A_LINE)
-        return fail("its ranges make more than %d calls, which is the limit", MAX_CALLS_A_LINE);
-    if (!call_shape(request))
-        return fail_at_step(request);
-    do {
-        done->last_status =
-            ptxrt_compile(self->device, request->kernel, request->args, request->arg_count);
-        if (!succeeded(done->last_status))
-            return fail_at_step(request);
-        done->calls++;
-    } while (call_step(request));
-    return true;
+    warming *state = walk->user;
+    assembly_outcome *outcome = &state->last_assembly.outcome;
+
+    state->assembly_failed = false;
+    state->last_status =
+        ptxrt_compile(walk->self->device, request->kernel, request->args, request->arg_count);
+    if (!state->assembly_failed)
+        return succeeded(state->last_status);
+    walk->is_hopeless = *outcome == ASSEMBLY_NOT_RUN || *outcome == ASSEMBLY_TOO_NEW;
+    return fail("%s: %s", ptxrt_last_error(), state->last_assembly.log);
 }
 
-static void warm_lines(const invocation *self, calls_file *file, const char *name, tally *done)
+static void warm_example(call_walk *walk, const ptxrt_kernel_info *kernel, const char *example)
 {
-    line_result result = LINE_CALL;
-    options typed;
+    warming *state = walk->user;
+    call *request = call_parse_example(walk->self->runtime, kernel, example);
 
-    while (result != LINE_UNREADABLE && done->mistakes < MAX_MISTAKES &&
-           (result = calls_file_next(file, &typed)) != LINE_END) {
-        call *request = result == LINE_CALL ? call_parse(self->runtime, &typed) : NULL;
-        if (!request || !compile_steps(self, request, done)) {
-            tell("%s:%ld: %s", name, file->line_number, failure_message());
-            done->mistakes++;
-        }
-        call_destroy(request);
-    }
-    if (done->mistakes == MAX_MISTAKES)
-        tell("%s: stopping after %d mistakes", name, MAX_MISTAKES);
-}
-
-static bool warm_file(const invocation *self, const char *path, tally *done)
-{
-    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-
-    if (!stream)
-        return fail("%s: %s", path, strerror(errno));
-    calls_file *file = allocated(calloc(1, sizeof *file));
-    file->stream = stream;
-    warm_lines(self, file, stream == stdin ? "standard input" : path, done);
-    free(file);
-    if (stream != stdin)
-        fclose(stream);
-    return true;
-}
-
-static void warm_example(const invocation *self, const ptxrt_kernel_info *kernel,
-                         const char *example, tally *done)
-{
-    call *request = call_parse_example(self->runtime, kernel, example);
-
-    done->last_status = PTXRT_OK;
-    if (!request || !compile_steps(self, request, done)) {
+    state->last_status = PTXRT_OK;
+    if (!request || !walk_steps(walk, request)) {
         /* An example may be meant for another GPU than this one. */
-        bool skipped = done->last_status == PTXRT_UNSUPPORTED;
+        bool skipped = state->last_status == PTXRT_UNSUPPORTED;
         tell("%s%s/%s %s: %s", skipped ? "skipped " : "", kernel->plugin->name, kernel->spec->name,
              example, failure_message());
-        done->skipped += skipped;
-        done->mistakes += !skipped;
+        state->skipped += skipped;
+        walk->mistakes += !skipped;
     }
     call_destroy(request);
 }
 
-static void warm_examples(const invocation *self, tally *done)
+static void warm_examples(call_walk *walk)
 {
     const ptxrt_kernel_info *kernel;
 
-    for (size_t i = 0; (kernel = ptxrt_kernel_at(self->runtime, i)); i++) {
+    for (size_t i = 0; (kernel = ptxrt_kernel_at(walk->self->runtime, i)); i++) {
         const char *const *example =
             kernel->state == PTXRT_STATE_ON ? kernel->spec->examples : NULL;
-        for (; example && *example; example++)
-            warm_example(self, kernel, *example, done);
+        for (; example && *example && !walk->is_hopeless; example++)
+            warm_example(walk, kernel, *example);
     }
 }
 
@@ -124,15 +83,22 @@ static void print_warmed(const json_t *answer)
 bool command_cache_warm(invocation *self)
 {
     const char *path = options_shift(&self->typed), *to = self->typed.value[OPTION_TO];
+    bool has_target = self->typed.value[OPTION_TARGET];
     long long entries = 0;
-    tally done = {0};
+    warming state = {0};
+    call_walk done = {.self = self, .visit = compile_call, .user = &state};
 
-    if (!open_runtime(self) || !open_device(self, false) || (path && !warm_file(self, path, &done)))
+    self->assemble = assemble;
+    self->assemble_user = &state;
+    if (!open_runtime(self) || !open_device(self, has_target))
         return false;
+    if (to && ptxrt_device_describe(self->device)->kind == PTXRT_DEVICE_EMULATOR)
+        tell("warning: no GPU can use these entries, which are the emulator's; to compile for a "
+             "GPU on a host that has none, give --target sm_XX");
     if (!path)
-        warm_examples(self, &done);
-    if (path && !done.calls && !done.mistakes)
-        tell("warning: %s holds no calls", path);
+        warm_examples(&done);
+    else if (!walk_calls_file(&done, path))
+        return false;
     if (done.mistakes)
         return fail("%lld mistake%s; %lld call%s compiled", done.mistakes, plural(done.mistakes),
                     done.calls, plural(done.calls));
@@ -144,7 +110,7 @@ bool command_cache_warm(invocation *self)
     print_answer(self,
                  json_pack("{s:o, s:I, s:I, s:I, s:o}", "device",
                            json_text(ptxrt_device_describe(self->device)->name), "calls",
-                           done.calls, "skipped", done.skipped, "entries", entries, "to",
+                           done.calls, "skipped", state.skipped, "entries", entries, "to",
                            json_text(to)),
                  print_warmed);
     return true;

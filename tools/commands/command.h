@@ -12,6 +12,8 @@ typedef struct invocation {
     ptxrt_runtime *runtime;
     ptxrt_device *device;
     call *request;
+    ptxrt_assemble_fn *assemble; /* for the runtime, if a command sets it first */
+    void *assemble_user;
 } invocation;
 
 /* These three keep what they make in the invocation, and close_invocation() frees it. */
@@ -50,6 +52,7 @@ bool command_emit(invocation *self);
 bool command_explain(invocation *self);
 bool command_bench(invocation *self);
 bool command_check(invocation *self);
+bool command_tune(invocation *self);
 bool command_cache(invocation *self);
 bool command_cache_warm(invocation *self);
 

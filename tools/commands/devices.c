@@ -55,7 +55,7 @@ static bool add_all_devices(const invocation *self, json_t *answer)
     ptxrt_status status = ptxrt_device_count(self->runtime, &count);
     bool ok = status == PTXRT_OK || status == PTXRT_NO_DRIVER;
 
-    if (status != PTXRT_OK)
+    if (count == 0)
         note_unavailable(answer, "cuda");
     for (int i = 0; status == PTXRT_OK && i < count; i++) {
         char *name = text_of("cuda:%d", i);

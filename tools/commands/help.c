@@ -32,6 +32,7 @@ const char help_overview[] =
     "  plugins                       list the plugins, and why each is on or off\n"
     "  devices                       list the GPUs and the emulator\n"
     "  config                        show each setting, and what set it\n"
+    "  tune CALLS_FILE               find and keep each call's fastest variant on a GPU\n"
     "  cache list|clear|warm         manage the compiled kernels on disk\n"
     "  check PLUGIN.so...            test a plugin; needs no GPU\n"
     "\n" COMMON_OPTIONS "\n"
@@ -68,8 +69,9 @@ const char help_emit[] = "Usage: ptxrt emit KERNEL NAME=VALUE... [--target sm_XX
 
 const char help_explain[] =
     "Usage: ptxrt explain KERNEL NAME=VALUE... [--target sm_XX] [--dtype DTYPE]\n"
-    "Show which plugin takes a call, its scratch, and each launch's variant, shape\n"
-    "and cache state. Nothing is compiled or run.\n"
+    "Show which plugin takes a call and why any before it did not, its scratch, each\n"
+    "launch's variant, shape and cache state, and the candidates that tuning chooses\n"
+    "from. candidate=N plans one of those. Nothing is compiled or run.\n"
     "\n" PLANNING_OPTIONS "\n"
     "Example:\n"
     "  ptxrt explain softmax x=bf16:4096x1024\n";
@@ -107,18 +109,34 @@ const char help_config[] =
     "Usage: ptxrt config\n"
     "Show each setting in effect, with the file and line or the variable that set it.\n";
 
+const char help_tune[] =
+    "Usage: ptxrt tune CALLS_FILE [--to DIR]\n"
+    "Time each call's candidates on the GPU. One is kept if it gives the results of\n"
+    "the plugin's own rule, and beats that by more than the noise. Programs that\n"
+    "start later take it, for calls of about that shape on that model of GPU.\n"
+    "\n"
+    "  --to DIR  keep the choices in DIR, readable by all, for use as\n"
+    "            shared_directory, and not in the user's cache\n"
+    "\n"
+    "CALLS_FILE is as for 'ptxrt cache warm', which should follow. Example:\n"
+    "  PTXRT_TRACE=calls.txt ./server\n"
+    "  ptxrt tune calls.txt\n";
+
 const char help_cache[] =
     "Usage: ptxrt cache list\n"
     "   or: ptxrt cache clear\n"
-    "   or: ptxrt cache warm [CALLS_FILE] [--to DIR]\n"
+    "   or: ptxrt cache warm [CALLS_FILE] [--target sm_XX] [--to DIR]\n"
     "Manage the compiled kernels on disk.\n"
     "\n"
-    "  list      show the entries of the shared directory and of the user's\n"
+    "  list      show the entries and tuned choices, shared and the user's\n"
     "  clear     remove what ptxrt wrote in the user's directory, and nothing else\n"
     "  warm      compile ahead the calls in CALLS_FILE (- is standard input), or else\n"
     "            every kernel's examples\n"
     "  --to DIR  also write them to DIR, readable by all, for use as shared_directory\n"
+    "  --target sm_XX\n"
+    "            compile with ptxas for a typical GPU of that target; needs no device\n"
     "\n"
+    "PTXRT_TRACE=CALLS_FILE makes any program write down its calls.\n"
     "Each line of CALLS_FILE holds the arguments of one 'ptxrt run', and # starts a\n"
     "comment. A size may be a range; equal ranges in a line step together:\n"
     "  softmax x=bf16:8x1..32768 mask=bf16:1..32768\n";

@@ -20,6 +20,8 @@ bool open_runtime(invocation *self)
         .config_file = self->typed.value[OPTION_CONFIG],
         .log = log_message,
         .publish_directory = self->typed.value[OPTION_TO],
+        .assemble = self->assemble,
+        .assemble_user = self->assemble_user,
     };
 
     return succeeded(ptxrt_open(&how, &self->runtime));

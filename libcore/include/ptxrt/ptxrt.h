@@ -44,6 +44,11 @@ typedef enum ptxrt_log_level {
  * message. */
 typedef void ptxrt_log_fn(void *user, ptxrt_log_level level, const char *message);
 
+/* Compiles PTX to a cubin for that SM, in memory from malloc() that the library then owns. It must
+ * not call the library, and runs on whichever threads call ptxrt_compile(). */
+typedef bool ptxrt_assemble_fn(void *user, const char *ptx, uint32_t sm, void **cubin,
+                               size_t *bytes);
+
 /* Loads only `plugin_file`, whatever the configuration says of plugins and kernels. */
 #define PTXRT_OPEN_ONLY_PLUGIN_FILE 1u
 /* Neither reads nor writes the disk cache. */
@@ -59,6 +64,10 @@ typedef struct ptxrt_open_options {
     /* Also writes each variant used there, readable by all, to fill a shared cache directory. A
      * write that fails then fails the call. */
     const char *publish_directory;
+    /* Lets ptxrt_compile() on a bare target fill the disk cache, for any driver that can load the
+     * result. Both are kept until the runtime closes. */
+    ptxrt_assemble_fn *assemble;
+    void *assemble_user;
 } ptxrt_open_options;
 
 /* Reads the configuration and loads the plugins, without touching the driver. `options` may be
@@ -241,6 +250,49 @@ static inline DLDataType ptxrt_dtype_to_dlpack(uint32_t dtype)
     return type;
 }
 
+/* A row-major tensor in the device's memory. It borrows `shape`. Any thread. */
+static inline DLTensor ptxrt_dense(const ptxrt_device *device, const void *data, uint32_t dtype,
+                                   int rank, int64_t *shape)
+{
+    const ptxrt_device_info *info = ptxrt_device_describe(device);
+    DLTensor tensor = {
+        (void *)(uintptr_t)data, {kDLCPU, 0}, rank, ptxrt_dtype_to_dlpack(dtype), NULL, NULL, 0};
+
+    tensor.shape = shape;
+    if (info)
+        tensor.device = info->memory;
+    return tensor;
+}
+
+/* Declares the DLTensor `name` with one or more sizes, which last as long as it does:
+ *     PTXRT_DENSE(x, gpu, logits, PTXRT_BF16, rows, columns); */
+#define PTXRT_DENSE(name, device, data, dtype, ...)                                                \
+    ptxrt_sizes name##_sizes = PTXRT_SIZES(__VA_ARGS__);                                           \
+    DLTensor name = ptxrt_dense(device, data, dtype, name##_sizes.rank, name##_sizes.shape)
+
+/* This struct never grows. */
+typedef struct ptxrt_sizes {
+    int rank;
+    int64_t shape[PTXRT_MAX_RANK];
+} ptxrt_sizes;
+
+#ifdef __cplusplus
+/* Braces alone would refuse a size_t. */
+extern "C++" template <typename... Sizes> inline ptxrt_sizes ptxrt_sizes_of(Sizes... sizes)
+{
+    return {static_cast<int>(sizeof...(sizes)), {static_cast<int64_t>(sizes)...}};
+}
+#define PTXRT_SIZES(...) ptxrt_sizes_of(__VA_ARGS__)
+#else
+#define PTXRT_SIZES(...)                                                                           \
+    {                                                                                              \
+        (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)),                                 \
+        {                                                                                          \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    }
+#endif
+
 /* ---- Calls ---- */
 
 /* Every kernel also takes this integer argument, unless its schema has one of that name. It plans
@@ -289,7 +341,9 @@ ptxrt_status ptxrt_scratch_bytes(ptxrt_device *device, const char *kernel, const
                                  size_t arg_count, uint64_t *bytes);
 
 /* Compiles and loads the call's variants, which the device then owns, and launches nothing. It is
- * as cheap as a warm call where they are loaded, so loop over it to cover a range. Any thread. */
+ * as cheap as a warm call where they are loaded, so loop over it to cover a range. With a
+ * publish_directory or on a bare target, it does so for the rule and for every choice that is kept
+ * for the target. Any thread. */
 ptxrt_status ptxrt_compile(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,
                            size_t arg_count);
 
@@ -363,8 +417,8 @@ typedef void ptxrt_cache_visit_fn(void *user, const ptxrt_cache_entry *entry);
 ptxrt_status ptxrt_cache_list(const ptxrt_runtime *runtime, ptxrt_cache_visit_fn *visit,
                               void *user);
 
-/* Removes every file that ptxrt wrote in the user's directory, and counts them into the caller's
- * *removed, which may be NULL. Any thread. */
+/* Removes every file that ptxrt wrote in the user's directory, tuned choices too, and counts them
+ * into the caller's *removed, which may be NULL. Any thread. */
 ptxrt_status ptxrt_cache_clear(const ptxrt_runtime *runtime, size_t *removed);
 
 #pragma GCC visibility pop

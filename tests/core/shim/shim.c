@@ -43,6 +43,8 @@ __attribute__((no_sanitize("undefined"))) static CUresult answer(shim_function f
         return emulator->pose(
             &(emulator_pose){.sm = shim.sms[(int)b], .cluster_blocks = shim.cluster_blocks},
             (CUdevice *)a);
+    if (function == SHIM_cuLaunchKernelEx && shim.watch_launch)
+        shim.watch_launch((const CUlaunchConfig *)a);
     if (function == SHIM_cuDriverGetVersion)
         *(int *)a = shim.driver_version;
     else if (function == SHIM_cuDeviceGetCount)

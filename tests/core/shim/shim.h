@@ -22,6 +22,7 @@ typedef struct shim_controls {
     bool lacks_pools;
     /* Runs before each call. Any result but success is returned in place of making the call. */
     CUresult (*meddle)(shim_function function, const char *name);
+    void (*watch_launch)(const CUlaunchConfig *launch);
     atomic_long successes[SHIM_FUNCTION_COUNT];
 } shim_controls;
 
