@@ -19,6 +19,7 @@ class Op(NamedTuple):
 
 OPS = {
     "softmax": Op("softmax"),
+    "log_softmax": Op("log_softmax"),
     "causal_softmax": Op("causal_softmax"),
     "bias_add": Op("bias_add", ("x", "bias")),
     "sum": Op("reduce_sum"),

@@ -18,6 +18,8 @@ STYLES = {
     "triton": {"color": "#009e73", "marker": "D", "s": 16},
     "cudnn": {"color": "#cc79a7", "marker": "^", "s": 22},
     "cub": {"color": "#666666", "marker": "x", "s": 22},
+    "quack": {"color": "#0072b2", "marker": "o", "s": 18},
+    "liger": {"color": "#882255", "marker": "P", "s": 22},
 }
 OURS = "#8cc4ec"
 INCHES_A_CASE, WIDEST_OVER_OURS = 0.19, 5
@@ -74,7 +76,7 @@ def draw(times: Times, machine: str, is_rehearsal: bool, path: Path) -> None:
             axes.grid(axis="x", color="#dddddd")
             axes.set_axisbelow(True)
             legend |= dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=7, frameon=False)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=9, frameon=False)
     figure.suptitle(machine, fontsize=10)
     if is_rehearsal:
         stamp = {"color": "red", "fontsize": 30, "ha": "center", "rotation": 15, "zorder": 9}

@@ -19,7 +19,7 @@ CUB_OPS, CUB_DTYPES = ("sum", "max", "l2norm"), ("bf16", "f32", "f64")
 # From cudnn_graph.h and cudnn_ops.h.
 CUDNN_DTYPES = {"f32": 0, "f64": 1, "f16": 2, "bf16": 9}
 CUDNN_REDUCTIONS = {"sum": 0, "max": 3, "l2norm": 7}
-CUDNN_SOFTMAXES = {"softmax": 1, "softmax_backward": 1, "log_softmax_backward": 2}
+CUDNN_SOFTMAXES = {"softmax": 1, "log_softmax": 2, "softmax_backward": 1, "log_softmax_backward": 2}
 CUDNN_MODES = {"instance": 0, "channel": 1}
 
 
@@ -134,7 +134,7 @@ def _cudnn_caller(
 
 
 def cudnn_softmax(work: Workload, mode: str) -> Callable[[int], Tensor]:
-    function = "SoftmaxForward" if work.case.op == "softmax" else "SoftmaxBackward"
+    function = "SoftmaxBackward" if work.case.op.endswith("_backward") else "SoftmaxForward"
     settings = (CUDNN_SOFTMAXES[work.case.op], CUDNN_MODES[mode])
     return _cudnn_caller(work, function, lambda: settings, work.case.axis)
 

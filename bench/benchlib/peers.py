@@ -1,6 +1,7 @@
 """The contenders that each peer fields for a case; none where the peer does not apply."""
 
 import functools
+import importlib.util
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -82,8 +83,35 @@ def _cudnn(work: Workload) -> Iterator[Contender]:
 def _cub(work: Workload) -> Iterator[Contender]:
     case = work.case
     is_known = case.op in native.CUB_OPS and case.dtype in native.CUB_DTYPES
-    if is_known and case.inner == 1 and case.elements < 2**31 and work.memory != "cpu":
+    is_whole_words = case.dtype != "bf16" or case.axis % 2 == 0
+    fits = is_whole_words and case.inner == 1 and case.elements < 2**31
+    if is_known and fits and work.memory != "cpu":
         yield Contender("cub", "", lambda: native.cub(work))
+
+
+def _is_row_softmax(work: Workload, *ops: str) -> bool:
+    return work.case.op in ops and work.case.inner == 1 and work.case.dtype != "f64"
+
+
+def _quack(work: Workload) -> Iterator[Contender]:
+    def prepare() -> Call:
+        from quack.softmax import softmax_bwd, softmax_fwd
+
+        return _caller(work, softmax_fwd if work.case.op == "softmax" else softmax_bwd)
+
+    applies = _is_row_softmax(work, "softmax", "softmax_backward") and work.memory != "cpu"
+    if applies and importlib.util.find_spec("quack"):
+        yield Contender("quack", "", prepare)
+
+
+def _liger(work: Workload) -> Iterator[Contender]:
+    def prepare() -> Call:
+        from liger_kernel.ops.softmax import LigerSoftmaxFunction
+
+        return lambda copy: LigerSoftmaxFunction.apply(work.copies[copy]["x"])
+
+    if _is_row_softmax(work, "softmax") and importlib.util.find_spec("liger_kernel"):
+        yield Contender("liger", "", prepare)
 
 
 def _copies(sources: list[Tensor]) -> Iterator[Contender]:
@@ -133,4 +161,6 @@ PEERS: dict[str, Callable[[Workload], Iterator[Contender]]] = {
     "triton": _triton,
     "cudnn": _cudnn,
     "cub": _cub,
+    "quack": _quack,
+    "liger": _liger,
 }

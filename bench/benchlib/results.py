@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .cases import LISTS, Case
 
-HEADER = "op,dtype,outer,axis,inner,peer,us,gbps,error"
+NEEDED_COLUMNS = "op,dtype,outer,axis,inner,peer,us,gbps,error"
+HEADER = NEEDED_COLUMNS + ",back_to_back_us"
 # Marks the peer of a row that no GPU timed, so that it cannot pass for one that a GPU did.
 REHEARSED = "rehearsal:"
 Times = dict[Case, dict[str, float]]  # microseconds, by peer
@@ -21,13 +22,15 @@ class Row(NamedTuple):
     us: float
     error: float
     is_rehearsed: bool = False
+    back_to_back_us: float | None = None  # only for the record: `us` is what is judged
 
     def __str__(self) -> str:
         peer, gbps = (
             REHEARSED * self.is_rehearsed + self.peer,
             self.case.least_bytes / self.us / 1e3,
         )
-        return f"{self.case},{peer},{self.us:.3f},{gbps:.1f},{self.error:.1e}"
+        unspaced = f"{self.back_to_back_us:.3f}" if self.back_to_back_us else ""
+        return f"{self.case},{peer},{self.us:.3f},{gbps:.1f},{self.error:.1e},{unspaced}"
 
 
 def machine_file(path: Path) -> Path:
@@ -39,11 +42,11 @@ def read_rows(path: Path) -> list[Row]:
     rows = []
     with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
         lines = csv.reader(file)
-        if ",".join(next(lines, [])) != HEADER:
+        if ",".join(next(lines, [])) not in (HEADER, NEEDED_COLUMNS):
             raise SystemExit(f"{path}:1: the first line must be {HEADER}")
         for cells in filter(None, lines):
             try:
-                peer, us, _, error = cells[5:]
+                peer, us, _, error = cells[5:9]
                 case, name = known[",".join(cells[:5])], peer.removeprefix(REHEARSED)
                 rows.append(Row(case, name, float(us), float(error), name != peer))
                 if not 0 < rows[-1].us < math.inf:

@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
@@ -25,10 +25,11 @@ from .workload import Workload
 REHEARSED_ELEMENTS, REHEARSED_CAUSAL_WIDTH, MOST_COMPILERS = 1 << 14, 128, 10
 REHEARSED_ARCHITECTURE = "sm_90"
 CUDA_SOURCES = {"ceiling": "ceilings", "cub": "cub_peer"}
-JIT_PEERS = ("torch.compile", "triton")
+JIT_PEERS = ("torch.compile", "triton", "quack", "liger")
+PEER_PACKAGES = {"Triton": "triton", "QuACK": "quack-kernels", "Liger": "liger-kernel"}
 
 
-def begin(is_rehearsal: bool) -> str:
+def begin(is_rehearsal: bool, peers: Collection[str]) -> str:
     """Sets the process up, and gives the kind of memory that tensors go in."""
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(native.work_directory() / "inductor"))
     os.environ.setdefault("TRITON_CACHE_DIR", str(native.work_directory() / "triton"))
@@ -39,16 +40,17 @@ def begin(is_rehearsal: bool) -> str:
         return "cpu"
     if not torch.cuda.is_available():
         raise SystemExit("PyTorch sees no GPU; --rehearse tries the benchmark without one")
-    if not shutil.which("nvcc"):
-        raise SystemExit("cannot find nvcc, which builds the ceilings; put it on the PATH")
+    if CUDA_SOURCES.keys() & peers and not shutil.which("nvcc"):
+        raise SystemExit("cannot find nvcc, which builds the ceilings and CUB; put it on the PATH")
     return "cuda"
 
 
 def describe_machine(memory: str) -> str:
     parts = [torch.cuda.get_device_name() if memory == "cuda" else "no GPU"]
     parts += [f"ptxrt {ptxrt.__version__}", f"PyTorch {torch.__version__}"]
-    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-        parts.append(f"Triton {importlib.metadata.version('triton')}")
+    for name, package in PEER_PACKAGES.items():
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            parts.append(f"{name} {importlib.metadata.version(package)}")
     if memory == "cuda":
         parts.append(f"cuDNN {torch.backends.cudnn.version()}")
     return ", ".join(parts)
@@ -56,6 +58,7 @@ def describe_machine(memory: str) -> str:
 
 def workload_of(case: Case, memory: str) -> Workload:
     gc.collect()  # the last case's graphs and tensors are in cycles
+    torch.cuda.empty_cache()  # the processes that compile ahead share one GPU's memory
     if memory == "cpu" and case.is_causal:
         width = min(case.axis, REHEARSED_CAUSAL_WIDTH)
         case = case._replace(outer=case.outer // case.axis * width, axis=width)
@@ -97,7 +100,10 @@ def _measure(case: Case, peers: list[str], memory: str) -> list[Row]:
     work = workload_of(case, memory)
     entries = [entry for peer in peers if (entry := fastest(work, PEERS[peer](work)))]
     race(entries)
-    return [Row(case, e.contender.peer, e.us, e.error, memory == "cpu") for e in entries]
+    return [
+        Row(case, e.contender.peer, e.us, e.error, memory == "cpu", e.back_to_back_us())
+        for e in entries
+    ]
 
 
 def measure(cases: list[Case], peers: list[str], memory: str) -> Iterator[list[Row]]:

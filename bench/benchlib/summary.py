@@ -30,6 +30,10 @@ def _is_backward(case: Case) -> bool:
     return case.op.endswith("_backward")
 
 
+def _is_plain_row_op(case: Case) -> bool:
+    return _is_backward(case) or case.op == "log_softmax"
+
+
 TARGETS = (
     Target("suite", "Bandwidth cases but f64 softmax", _is_bus_bound, "ceiling", 0.90),
     Target("suite", "Bandwidth cases but f64 softmax", _is_bus_bound, "ceiling", 0.95, True),
@@ -40,7 +44,7 @@ TARGETS = (
     Target("widths", "Widths up to 262144", lambda c: c.axis <= LONGEST_READ_ONCE, "ceiling", 0.8),
     Target("widths", "Longer widths", lambda c: c.axis > LONGEST_READ_ONCE, "ceiling", 0.6),
     Target("fused", "Fused cases", lambda case: not _is_backward(case), "torch.compile", 1.0),
-    Target("fused", "Backward cases", _is_backward, "ceiling", 0.9),
+    Target("fused", "Backward and log_softmax cases", _is_plain_row_op, "ceiling", 0.9),
 )
 
 

@@ -1,12 +1,15 @@
 """Checks contenders, and times them against each other."""
 
+import contextlib
 import dataclasses
+import functools
+import gc
 import itertools
 import math
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -31,11 +34,43 @@ class Contender:
     error: Callable[[Tensor], float] | None = None  # instead of the workload's
 
 
-class Recording:
-    """A run of launches that rotate through the copies, as a CUDA graph."""
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Collecting an earlier graph or event during a capture would invalidate the capture."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
-    def __init__(self, call: Callable[[int], Tensor], copies: int, launches: int) -> None:
-        self.call, self.copies, self.launches = call, copies, launches
+
+@functools.cache
+def _counter() -> Tensor:
+    return torch.zeros(1, device="cuda")
+
+
+def _spacer(_: int = 0) -> Tensor:
+    """The smallest of ordinary kernels, which starts only once its predecessor has ended."""
+    return _counter().add_(1)
+
+
+@functools.cache
+def _spacer_microseconds() -> float:
+    alone = Recording(_spacer, 1, LATENCY_LAUNCHES, is_spaced=False)
+    return statistics.median(us for _ in range(ROUNDS) for us in alone.microseconds())
+
+
+class Recording:
+    """A run of launches that rotate through the copies, as a CUDA graph.
+
+    Only ptxrt's launches overlap their predecessor's, and in an application that is seldom another
+    of ptxrt's. So a spaced run has an ordinary kernel after each call, whose time is taken off.
+    """
+
+    def __init__(
+        self, call: Callable[[int], Tensor], copies: int, launches: int, is_spaced: bool = True
+    ) -> None:
+        self.call, self.copies, self.launches, self.is_spaced = call, copies, launches, is_spaced
         self.outputs: dict[int, Tensor] = {}
         self.record()
 
@@ -43,12 +78,16 @@ class Recording:
         for launch in range(self.launches):
             # Holding each copy's result makes the outputs rotate too.
             self.outputs[launch % self.copies] = self.call(launch % self.copies)
+            if self.is_spaced:
+                _spacer()
 
     def record(self) -> None:
+        self.spacer_us = _spacer_microseconds() if self.is_spaced else 0
         self.call(0)  # compiles and tunes, which a capture would forbid
         self.graph = torch.cuda.CUDAGraph()
         # The outer context restores the stream even if a failed capture cannot be ended.
-        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(self.graph):
+        restoring = torch.cuda.stream(torch.cuda.current_stream())
+        with collector_paused(), restoring, torch.cuda.graph(self.graph):
             self.launch_all()
 
     def first_result(self) -> Tensor:
@@ -64,14 +103,15 @@ class Recording:
             self.graph.replay()
             event.record()
         events[-1].synchronize()
-        return [a.elapsed_time(b) * 1e3 / self.launches for a, b in itertools.pairwise(events)]
+        spans = [a.elapsed_time(b) for a, b in itertools.pairwise(events)]
+        return [span * 1e3 / self.launches - self.spacer_us for span in spans]
 
 
 class Rehearsal(Recording):
     """The same steps on the CPU. Its times only exercise the code that reads them."""
 
     def record(self) -> None:
-        self.launches = self.copies
+        self.launches, self.is_spaced = self.copies, False
         start = time.perf_counter()
         self.launch_all()
         self.elapsed = time.perf_counter() - start
@@ -95,6 +135,18 @@ class Entry:
     @property
     def us(self) -> float:
         return statistics.median(self.times)
+
+    @property
+    def is_quick(self) -> bool:
+        return self.us * self.recording.launches < SLOW_REPLAY_US
+
+    def back_to_back_us(self) -> float | None:
+        """With nothing between the calls. A slow contender has nothing to gain from that."""
+        if not self.is_quick:
+            return None
+        spaced = self.recording
+        unspaced = type(spaced)(spaced.call, spaced.copies, spaced.launches, is_spaced=False)
+        return statistics.median(unspaced.microseconds())
 
 
 def tell(*words: Any) -> None:
@@ -129,7 +181,7 @@ def fastest(work: Workload, contenders: Iterable[Contender]) -> Entry | None:
 def race(entries: list[Entry]) -> None:
     """Times all afresh, since being picked as fastest favours luck, and in turns, so that a
     drifting clock or temperature falls on all alike."""
-    quick = [entry for entry in entries if entry.us * entry.recording.launches < SLOW_REPLAY_US]
+    quick = [entry for entry in entries if entry.is_quick]
     for entry in quick:
         entry.times = []
     for _ in range(ROUNDS):

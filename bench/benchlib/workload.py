@@ -23,6 +23,7 @@ def _causal_softmax(x: Tensor) -> Tensor:
 # As a PyTorch user writes each op. The backward ones are what autograd calls.
 EXPRESSIONS: dict[str, Callable[..., Tensor]] = {
     "softmax": lambda x: x.softmax(1),
+    "log_softmax": lambda x: x.log_softmax(1),
     "causal_softmax": _causal_softmax,
     "bias_add": lambda x, bias: x + (bias if x.dim() == 2 else bias[:, None]),
     "sum": lambda x: x.sum(1),
@@ -35,6 +36,7 @@ EXPRESSIONS: dict[str, Callable[..., Tensor]] = {
 }
 # What an error is relative to, where that is not the result: the sum of its terms' sizes.
 SIZES: dict[str, Callable[..., Tensor]] = {
+    "log_softmax": lambda x: 1 + x.log_softmax(1).abs(),
     "sum": lambda x: x.abs().sum(1),
     "bias_gelu_residual": lambda x, bias, residual: x.abs() + bias.abs() + residual.abs(),
     "softmax_backward": lambda y, dy: y * (dy.abs() + (y * dy).abs().sum(1, keepdim=True)),

@@ -1,6 +1,7 @@
 // CUB's reductions of whole arrays and of rows, behind a C interface. Half types add up in f32.
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
+#include <cuda/std/bit>
 #include <cuda_bf16.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
@@ -29,10 +30,19 @@ struct RowStart {
     }
 };
 
-template <class Wide, bool SQUARES> struct Lift {
-    template <class T> __host__ __device__ Wide operator()(T x) const
+// CUB loads its vectors of bf16 two bytes at a time, so it gets them as pairs in a plain word.
+using Pair = unsigned;
+template <class T> using Word = std::conditional_t<std::is_same_v<T, __nv_bfloat16>, Pair, T>;
+
+template <class Wide, bool SQUARES, class Merge> struct Lift {
+    __host__ __device__ Wide operator()(Wide x) const
     {
-        return SQUARES ? Wide(x) * Wide(x) : Wide(x);
+        return SQUARES ? x * x : x;
+    }
+    __host__ __device__ Wide operator()(Pair pair) const
+    {
+        return Merge{}((*this)(cuda::std::bit_cast<float>(pair << 16)),
+                       (*this)(cuda::std::bit_cast<float>(pair & 0xffff0000)));
     }
 };
 
@@ -44,27 +54,31 @@ template <class T, class Wide, bool ROOTS> struct Finish {
 };
 
 template <class In, class Out, class Merge, class Wide>
-int fold(const Call &call, In x, Out y, Merge merge, Wide identity)
+int fold_rows(const Call &call, int words, In x, Out y, Merge merge, Wide identity)
 {
-    if (call.rows == 1)
-        return cub::DeviceReduce::Reduce(call.scratch, *call.scratch_bytes, x, y, call.columns,
-                                         merge, identity, call.stream);
     auto starts =
-        thrust::make_transform_iterator(thrust::make_counting_iterator(0), RowStart{call.columns});
+        thrust::make_transform_iterator(thrust::make_counting_iterator(0), RowStart{words});
     return cub::DeviceSegmentedReduce::Reduce(call.scratch, *call.scratch_bytes, x, y, call.rows,
                                               starts, starts + 1, merge, identity, call.stream);
 }
 
-// CUB loads whole vectors only through a plain pointer, so it gets one wherever it can.
+// CUB loads whole vectors only through a plain pointer, so it gets one wherever it can. For rows it
+// has no call that transforms.
 template <class Wide, bool IS_NORM, class T, class Merge>
-int reduce(const Call &call, const T *x, T *y, Merge merge, Wide identity)
+int reduce(const Call &call, const T *from, T *to, Merge merge, Wide identity)
 {
+    auto x = reinterpret_cast<const Word<T> *>(from);
+    auto y = thrust::make_transform_output_iterator(to, Finish<T, Wide, IS_NORM>{});
+    int words = call.columns / int(sizeof(Word<T>) / sizeof(T));
+    Lift<Wide, IS_NORM, Merge> lift;
+
+    if (call.rows == 1)
+        return cub::DeviceReduce::TransformReduce(call.scratch, *call.scratch_bytes, x, y, words,
+                                                  merge, lift, identity, call.stream);
     if constexpr (std::is_same_v<T, Wide> && !IS_NORM)
-        return fold(call, x, y, merge, identity);
+        return fold_rows(call, words, x, to, merge, identity);
     else
-        return fold(call, thrust::make_transform_iterator(x, Lift<Wide, IS_NORM>{}),
-                    thrust::make_transform_output_iterator(y, Finish<T, Wide, IS_NORM>{}), merge,
-                    identity);
+        return fold_rows(call, words, thrust::make_transform_iterator(x, lift), y, merge, identity);
 }
 
 template <class T, class Wide> int run(int op, const Call &call, const void *from, void *to)

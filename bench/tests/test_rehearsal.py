@@ -1,11 +1,14 @@
 """The timed benchmarks, as far as a machine with no GPU can take them."""
 
+import contextlib
+import gc
 import importlib
 import math
 import os
 import shutil
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -36,6 +39,59 @@ def test_a_right_result_is_timed_and_a_wrong_one_is_not(op):
             return y
 
         assert not timing.enter(work, timing.Contender("torch", name, lambda: spoilt))
+
+
+class Graph:
+    """Notes what is captured, and charges a microsecond for a spacer and five for a call."""
+
+    capturing, clock = None, 0
+
+    def __init__(self):
+        self.costs = []
+
+    def __enter__(self):
+        assert not gc.isenabled()
+        Graph.capturing = self
+
+    def __exit__(self, *_):
+        Graph.capturing = None
+
+    def replay(self):
+        Graph.clock += sum(self.costs)
+
+    @staticmethod
+    def launch(cost):
+        if Graph.capturing:
+            Graph.capturing.costs.append(cost)
+
+
+class Event:
+    def record(self):
+        self.at = Graph.clock
+
+    def synchronize(self):
+        assert self.at == Graph.clock
+
+    def elapsed_time(self, later):
+        return (later.at - self.at) / 1e3
+
+
+def test_calls_are_spaced_and_the_spacers_time_is_taken_off(monkeypatch):
+    cuda = types.SimpleNamespace(
+        CUDAGraph=Graph,
+        graph=lambda graph: graph,
+        Event=lambda enable_timing: Event(),
+        stream=contextlib.nullcontext,
+        current_stream=lambda: None,
+    )
+    monkeypatch.setattr(timing, "torch", types.SimpleNamespace(cuda=cuda))
+    monkeypatch.setattr(timing, "_spacer", lambda _=0: Graph.launch(1))
+    monkeypatch.setattr(timing, "_spacer_microseconds", timing._spacer_microseconds.__wrapped__)
+    recording = timing.Recording(lambda _: Graph.launch(5), 2, 8)
+    entry = timing.Entry(None, recording, 0, recording.microseconds())
+    assert recording.graph.costs == [5, 1] * 8
+    assert (entry.us, entry.back_to_back_us()) == pytest.approx((5, 5))
+    assert gc.isenabled()
 
 
 def run(tmp_path, script, *arguments):

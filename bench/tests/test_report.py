@@ -66,6 +66,11 @@ JUDGEMENTS = [
     ("widths", [(LONG, "ceiling", 61)], "met met"),
     ("widths", [(LISTS["widths"][:1], "ceiling", 79)], "missed met"),
     ("fused", [(LISTS["fused"], "torch.compile", 99)], "missed met"),
+    (
+        "fused",
+        [([c for c in LISTS["fused"] if c.op == "log_softmax"], "ceiling", 89)],
+        "met missed",
+    ),
 ]
 
 
@@ -83,7 +88,8 @@ def report(tmp_path, *texts):
 
 
 def csv_of(times, is_rehearsed=False):
-    rows = [results.Row(c, p, us, 0, is_rehearsed) for c in times for p, us in times[c].items()]
+    # Were the back-to-back times judged, every peer would tie.
+    rows = [results.Row(c, p, us, 0, is_rehearsed, 1) for c in times for p, us in times[c].items()]
     return "\n".join([results.HEADER, *map(str, rows), ""])
 
 
