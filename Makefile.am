@@ -34,6 +34,7 @@ include etc/local.mk
 include bench/local.mk
 include examples/local.mk
 include packaging/local.mk
+include kit/local.mk
 if TESTS_ENABLED
 include tests/local.mk
 endif

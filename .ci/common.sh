@@ -49,3 +49,13 @@ need_cuda_tools() {
     fi
     PATH=$folder/nvidia/cu13/bin:$PATH
 }
+
+# has_all_plugins PTXRT: fails unless that command has on each plugin that $tree built.
+has_all_plugins() {
+    local file listing
+
+    listing=$("$1" plugins)
+    for file in "$tree"/libcore/.libs/ptxrt/*/*.so; do
+        grep -qE "^$(basename "$file" .so) +[^ ]+ +on " <<<"$listing" || fail "$1 lacks ${file##*/}"
+    done
+}

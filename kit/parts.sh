@@ -1,0 +1,108 @@
+# shellcheck shell=bash disable=SC2154 # kit/run sets kit, device and is_rehearsal
+# The steps of each part, most valuable first.
+
+describe_host() {
+    date -u
+    uname -a
+    echo "$cores cores"
+    getconf GNU_LIBC_VERSION
+    ptxrt --version
+    ptxrt devices
+    nvidia-smi
+    nvcc --version
+    python3 --version
+}
+
+has_command() {
+    command -v "$1" >/dev/null
+}
+
+# has_python MODULE...
+has_python() {
+    python3 -c 'import sys, importlib.util as u
+sys.exit(sys.version_info < (3, 10) or not all(map(u.find_spec, sys.argv[1:])))' "$@" 2>/dev/null
+}
+
+calls_in() {
+    grep -v '^#' "$1"
+}
+
+part_selftest() {
+    step selftest ptxrt --device "$device" selftest
+}
+
+part_tests() {
+    local program driver=()
+
+    for program in "$kit"/tests/*/*_cases_test; do
+        parallel_step "${program##*/}" "$program" "$device"
+    done
+    # These take no device's name.
+    ! $is_rehearsal || driver=(env "LD_LIBRARY_PATH=$kit/lib/emulated-driver:$LD_LIBRARY_PATH")
+    for program in "$kit"/tests/*/*_gpu_test; do
+        parallel_step "${program##*/}" "${driver[@]}" "$program"
+    done
+}
+
+# run_small_calls LABEL WRAPPER...
+run_small_calls() {
+    local call number=0
+
+    while read -ra call; do
+        parallel_step "$1-$((++number))-${call[0]}" "${@:2}" ptxrt --device "$device" run "${call[@]}"
+    done < <(calls_in "$kit/small-calls.txt")
+}
+
+part_sanitizer() {
+    # The library asks the driver some things that it may refuse.
+    local tool sanitize=(compute-sanitizer --error-exitcode 1 --report-api-errors no)
+
+    if $is_rehearsal; then
+        skip compute-sanitizer "it needs a GPU, so the emulator checks the same calls"
+        run_small_calls emulator
+    elif has_command compute-sanitizer; then
+        parallel_step memcheck-selftest "${sanitize[@]}" ptxrt --device "$device" selftest
+        for tool in memcheck racecheck synccheck initcheck; do
+            run_small_calls "$tool" "${sanitize[@]}" --tool "$tool"
+        done
+    else
+        skip compute-sanitizer "it is not on the PATH"
+    fi
+}
+
+part_python() {
+    local file
+
+    has_python numpy pytest || { skip pytest "it needs Python 3.10, NumPy and pytest" && return; }
+    for file in "$kit"/python/tests/test_*.py; do
+        parallel_step "$(basename "$file" .py)" python3 "$kit/pytest-step" "$file"
+    done
+}
+
+compare_with_peers() {
+    local list options=()
+
+    has_python torch matplotlib ||
+        { skip compare "it needs Python 3.10, PyTorch and matplotlib" && return; }
+    if $is_rehearsal; then
+        options=(--rehearse --only 'softmax,bf16,32,|softmax_backward,bf16,32768')
+    fi
+    if $is_rehearsal || ! has_command nvcc; then
+        skip ceiling-and-cub "they need a GPU and nvcc"
+        options+=(--without "ceiling,cub")
+    fi
+    for list in suite fused; do
+        step "compare-$list" python3 "$kit/bench/compare" "$list" --csv "bench/$list.csv" "${options[@]}"
+    done
+}
+
+part_bench() {
+    if $is_rehearsal; then
+        step overhead overhead "$kit/lib/null-driver/libcuda.so.1"
+    else
+        step overhead overhead
+    fi
+    step softmax ptxrt --device "$device" bench softmax \
+        "x=bf16:$($is_rehearsal && echo 8 || echo 2670)x50257"
+    compare_with_peers
+}
