@@ -4,18 +4,27 @@ sdk_library = sdk/libptxrt-sdk.la
 noinst_LTLIBRARIES += $(sdk_library)
 sdk_libptxrt_sdk_la_CPPFLAGS = $(sdk_cppflags)
 sdk_libptxrt_sdk_la_SOURCES = \
-	sdk/access.c \
-	sdk/arithmetic.c \
-	sdk/exp_sum.c \
-	sdk/flow.c \
-	sdk/index.c \
-	sdk/instruction.c \
-	sdk/instruction.h \
-	sdk/launch.c \
-	sdk/maths.c \
-	sdk/packing.c \
-	sdk/packing.h \
-	sdk/partials.c \
+	sdk/layout/index.c \
+	sdk/layout/launch.c \
+	sdk/layout/shape.c \
+	sdk/layout/stage.c \
+	sdk/ptx/access.c \
+	sdk/ptx/arithmetic.c \
+	sdk/ptx/cluster.c \
+	sdk/ptx/exp_sum.c \
+	sdk/ptx/flow.c \
+	sdk/ptx/instruction.c \
+	sdk/ptx/instruction.h \
+	sdk/ptx/liveness.c \
+	sdk/ptx/maths.c \
+	sdk/ptx/packing.c \
+	sdk/ptx/packing.h \
+	sdk/ptx/partials.c \
+	sdk/ptx/team.c \
+	sdk/ptx/tile.c \
+	sdk/ptx/value.c \
+	sdk/ptx/warp.c \
+	sdk/ptx/writer.c \
 	sdk/rows/emit.c \
 	sdk/rows/frame.c \
 	sdk/rows/layout.c \
@@ -29,18 +38,14 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/rows/store.c \
 	sdk/rows/tiling.c \
 	sdk/rows/tuning.h \
-	sdk/rows/variant.h \
-	sdk/shape.c \
-	sdk/team.c \
-	sdk/tile.c \
-	sdk/unused.c \
-	sdk/value.c \
-	sdk/writer.c
+	sdk/rows/variant.h
 
 pkginclude_HEADERS += sdk/include/ptxrt/sdk.h
 sdkincludedir = $(pkgincludedir)/sdk
 sdkinclude_HEADERS = \
 	sdk/include/ptxrt/sdk/access.h \
+	sdk/include/ptxrt/sdk/asm.h \
+	sdk/include/ptxrt/sdk/cluster.h \
 	sdk/include/ptxrt/sdk/exp_sum.h \
 	sdk/include/ptxrt/sdk/flow.h \
 	sdk/include/ptxrt/sdk/index.h \
@@ -50,7 +55,9 @@ sdkinclude_HEADERS = \
 	sdk/include/ptxrt/sdk/row.h \
 	sdk/include/ptxrt/sdk/row_plan.h \
 	sdk/include/ptxrt/sdk/shape.h \
+	sdk/include/ptxrt/sdk/stage.h \
 	sdk/include/ptxrt/sdk/team.h \
 	sdk/include/ptxrt/sdk/tile.h \
 	sdk/include/ptxrt/sdk/value.h \
+	sdk/include/ptxrt/sdk/warp.h \
 	sdk/include/ptxrt/sdk/writer.h

@@ -10,6 +10,8 @@
 #define PTXRT_SDK_H
 
 #include <ptxrt/sdk/access.h>
+#include <ptxrt/sdk/asm.h>
+#include <ptxrt/sdk/cluster.h>
 #include <ptxrt/sdk/exp_sum.h>
 #include <ptxrt/sdk/flow.h>
 #include <ptxrt/sdk/index.h>
@@ -19,9 +21,11 @@
 #include <ptxrt/sdk/row.h>
 #include <ptxrt/sdk/row_plan.h>
 #include <ptxrt/sdk/shape.h>
+#include <ptxrt/sdk/stage.h>
 #include <ptxrt/sdk/team.h>
 #include <ptxrt/sdk/tile.h>
 #include <ptxrt/sdk/value.h>
+#include <ptxrt/sdk/warp.h>
 #include <ptxrt/sdk/writer.h>
 
 #endif

@@ -25,6 +25,8 @@ ptx_place ptx_global(ptx_value address);
 ptx_place ptx_streamed(ptx_value address);
 /* Sets aside static shared memory, aligned for vectors. */
 ptx_place ptx_shared(ptx_writer *w, uint32_t bytes);
+/* The start of the shared memory that the launch asks for, aligned for vectors. */
+ptx_place ptx_dynamic_shared(ptx_writer *w);
 /* The same shared memory in another block of the cluster. */
 ptx_place ptx_in_block(ptx_place place, ptx_value block_rank);
 /* A constant number of bytes further on, which costs no instruction. */
@@ -46,7 +48,8 @@ typedef struct ptx_packed {
     ptx_value skew; /* bytes to drop from the front, after ptx_load_skewed() */
 } ptx_packed;
 
-/* The type that a dtype computes in: f32 for the half types. 8- and 16-bit integers have none. */
+/* The type that a dtype computes in: f32 for the half types, and a condition for bool, which can
+ * only be loaded. 8- and 16-bit integers have none. */
 ptx_type ptx_compute_type(uint32_t dtype);
 
 /* How many elements fill a vector. */

@@ -4,10 +4,9 @@
 #ifndef PTXRT_SDK_TEAM_H
 #define PTXRT_SDK_TEAM_H
 
-#include <ptxrt/sdk/tile.h>
+#include <ptxrt/sdk/warp.h>
 
-#define PTX_WARP 32
-#define PTX_STATE_VALUES 4 /* at most */
+#define PTX_STATE_VALUES 6 /* at most */
 
 /* Powers of two. Blocks and clusters are one-dimensional, and a block is whole warps. */
 typedef struct ptx_team_shape {

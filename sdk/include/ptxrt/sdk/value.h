@@ -27,7 +27,7 @@ typedef struct ptx_value {
     ptx_type type;
     uint32_t id;    /* of its register; 0 for a constant */
     uint32_t block; /* where it was made */
-    uint64_t bits;  /* of a constant */
+    uint64_t bits;  /* of a constant; 1 for a variable */
 } ptx_value;
 
 /* The condition that always holds, and costs nothing. */

@@ -16,9 +16,12 @@ typedef struct ptx_kernel {
     uint32_t argument_bytes; /* of the one struct that ptx_arg() reads */
     uint32_t threads;        /* of a block, at most */
     /* To fit on a multiprocessor, which caps registers. With 0, ptxas may spill a few or delay
-     * loads to fit one more. */
+     * loads to fit one more. PTX_BUDGET_REGISTERS leaves it to the writer. */
     uint32_t least_blocks;
 } ptx_kernel;
+
+/* As many blocks as the values that the kernel keeps alive leave room for. */
+#define PTX_BUDGET_REGISTERS UINT32_MAX
 
 /* The fields are the SDK's own. A writer must not move between ptx_begin() and ptx_finish(). */
 typedef struct ptx_writer {
@@ -33,7 +36,12 @@ typedef struct ptx_writer {
     uint32_t open_blocks[PTX_MAX_NESTING];
     uint32_t depth;
     uint32_t loop_depth;
+    uint32_t ptx_version;
+    int32_t mbarrier_offset, mbarriers_left;
     bool cluster_is_starting;
+    bool has_dynamic_shared;
+    bool merges_repeats; /* an instruction written again gives its earlier result */
+    void *written;
     ptxrt_status status;
     char mistake[160];
 } ptx_writer;

@@ -10,6 +10,11 @@ ptx_packed ptx_packed_shape(ptx_writer *w, uint32_t dtype, int count);
 /* The bytes that one instruction moves. */
 int ptx_piece_bytes(const ptx_packed *packed);
 
+/* ptx_load_packed() that leaves any bits where the guard fails, which saves the fill. */
+ptx_packed ptx_load_unfilled(ptx_place place, uint32_t dtype, int count, ptx_value guard);
+
+ptx_value ptx_unpack_one(const ptx_packed *packed, int i);
+
 /* 64 bits of elements that each hold the number. */
 uint64_t ptx_repeated_bits(ptx_writer *w, uint32_t dtype, double number);
 

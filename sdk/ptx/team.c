@@ -2,6 +2,7 @@
  * The members in one warp are its "lanes". */
 #include "instruction.h"
 
+#include <ptxrt/sdk/cluster.h>
 #include <ptxrt/sdk/flow.h>
 #include <ptxrt/sdk/launch.h>
 #include <ptxrt/sdk/partials.h>
@@ -41,28 +42,10 @@ ptx_team ptx_team_of(ptx_writer *w, ptx_team_shape shape)
         team.index = ptx_fma(ptx_shr(thread, ptx_log2_up(shape.members * shape.spread)),
                              shape.spread, team.index);
     if (shape.blocks > 1) {
-        /* No block's memory may be touched before it starts. Arriving now makes that wait free. */
-        ptx_line(w, LINE_EFFECT, "barrier.cluster.arrive.relaxed.aligned");
-        w->cluster_is_starting = true;
+        ptx_cluster_start(w);
         team.rank = ptx_fma(ptx_special(w, "cluster_ctarank"), shape.members, team.rank);
     }
     return team;
-}
-
-static ptx_value exchange(ptx_value value, int lane_mask)
-{
-    if (ptx_type_bytes(value.type) == 8) {
-        ptx_value halves[2];
-        ptx_split_halves(value, halves);
-        for (int i = 0; i < 2; i++)
-            halves[i] = exchange(halves[i], lane_mask);
-        return ptx_join_halves(value.type, halves[0], halves[1]);
-    }
-    value = ptx_in_register(value);
-    ptx_value other = ptx_new_register(value.writer, value.type);
-    ptx_line(value.writer, LINE_PURE, "shfl.sync.bfly.b32 %s, %s, %d, 31, 0xffffffff", SPELL(other),
-             SPELL(value), lane_mask);
-    return other;
 }
 
 static ptx_state merge_lanes(ptx_state state, int lanes, int spread, ptx_merger merger)
@@ -70,7 +53,8 @@ static ptx_state merge_lanes(ptx_state state, int lanes, int spread, ptx_merger 
     for (int distance = lanes / 2; distance > 0; distance /= 2) {
         ptx_state other = state;
         for (int i = 0; i < state.count; i++)
-            other.at[i] = exchange(state.at[i], distance * spread);
+            other.at[i] =
+                ptx_shuffle(state.at[i], PTX_FROM_XOR, ptx_c_integer(distance * spread), PTX_WARP);
         state = merger.merge(state, other, merger.context);
     }
     return state;
@@ -81,82 +65,79 @@ ptx_state ptx_lanes_merge(const ptx_team *team, ptx_state state, ptx_merger merg
     return merge_lanes(state, lanes_of(team->shape), team->shape.spread, merger);
 }
 
-/* Every block keeps a board with a state for each warp of each of its teams. */
-typedef struct board {
-    ptx_place team_column;
+/* Shared partials: every block keeps a state for each warp of each of its teams. */
+typedef struct partials {
+    ptx_place of_team;
     int32_t warp_bytes;
     int warps;
     int lanes;
     ptx_value lane;
-} board;
+    ptx_transfer transfer;
+} partials;
 
-static void post(const ptx_team *team, const board *b, ptx_state state, int32_t offset)
+static void post(const ptx_team *team, const partials *p, ptx_state state, int32_t offset)
 {
-    ptx_value warp = ptx_shr(team->rank, ptx_log2_up(b->lanes));
-    ptx_place mine = ptx_skip(ptx_step(b->team_column, warp, b->warp_bytes), offset);
-    int blocks = team->shape.blocks;
+    ptx_value warp = ptx_shr(team->rank, ptx_log2_up(p->lanes));
+    ptx_place mine = ptx_skip(ptx_step(p->of_team, warp, p->warp_bytes), offset);
+    int blocks = team->shape.blocks, value_bytes = ptx_state_bytes(state) / state.count;
+    ptx_value writes = p->lanes > blocks ? ptx_lt(p->lane, blocks) : PTX_ALWAYS;
 
-    /* Lane i writes to block i, so that all reads are local and one barrier serves. */
-    for (int first = 0; first < blocks; first += b->lanes) {
-        ptx_value block = ptx_and(ptx_add(b->lane, first), blocks - 1);
-        ptx_value writes = b->lanes > blocks ? ptx_lt(b->lane, blocks) : PTX_ALWAYS;
-        ptx_state_store(blocks > 1 ? ptx_in_block(mine, block) : mine, state, writes);
+    if (blocks == 1)
+        ptx_state_store(mine, state, writes);
+    /* Lane i writes to block i, so that all reads are local. */
+    for (int first = 0; blocks > 1 && first < blocks; first += p->lanes) {
+        ptx_value block = ptx_and(ptx_add(p->lane, first), blocks - 1);
+        for (int i = 0; i < state.count; i++)
+            ptx_transfer_send(p->transfer, ptx_skip(mine, i * value_bytes), block, state.at[i],
+                              writes);
     }
 }
 
-static ptx_state collect(const ptx_team *team, const board *b, ptx_state like, int32_t offset,
+static ptx_state collect(const ptx_team *team, const partials *p, ptx_state like, int32_t offset,
                          ptx_merger merger)
 {
-    int readers = b->warps < b->lanes ? b->warps : b->lanes;
-    ptx_value first = ptx_and(b->lane, readers - 1);
-    ptx_place place = ptx_skip(ptx_step(b->team_column, first, b->warp_bytes), offset);
+    int readers = p->warps < p->lanes ? p->warps : p->lanes;
+    ptx_value first = ptx_and(p->lane, readers - 1);
+    ptx_place place = ptx_skip(ptx_step(p->of_team, first, p->warp_bytes), offset);
     ptx_state state = ptx_state_load(place, like);
 
-    for (int warp = readers; warp < b->warps; warp += readers) {
-        ptx_state next = ptx_state_load(ptx_skip(place, warp * b->warp_bytes), like);
+    for (int warp = readers; warp < p->warps; warp += readers) {
+        ptx_state next = ptx_state_load(ptx_skip(place, warp * p->warp_bytes), like);
         state = merger.merge(state, next, merger.context);
     }
     return merge_lanes(state, readers, team->shape.spread, merger);
-}
-
-static void synchronise(ptx_writer *w, const ptx_team *team)
-{
-    if (team->shape.blocks == 1) {
-        ptx_barrier(w);
-        return;
-    }
-    ptx_line(w, LINE_EFFECT, "barrier.cluster.arrive.release.aligned");
-    ptx_line(w, LINE_EFFECT, "barrier.cluster.wait.acquire.aligned");
 }
 
 void ptx_warps_merge(const ptx_team *team, ptx_state *states, int count, ptx_merger merger)
 {
     ptx_writer *w = team->rank.writer;
     ptx_team_shape shape = team->shape;
-    int32_t state_bytes = ptx_state_bytes(states[0]);
-    board b = {.lanes = lanes_of(shape), .warp_bytes = shape.threads / shape.members * state_bytes};
+    int32_t state_bytes = ptx_state_bytes(states[0]), teams = shape.threads / shape.members;
+    partials p = {.lanes = lanes_of(shape), .warp_bytes = teams * state_bytes};
+    uint32_t sent = 0;
 
-    b.warps = shape.members * shape.blocks / b.lanes;
-    if (b.warps == 1)
+    p.warps = shape.members * shape.blocks / p.lanes;
+    if (p.warps == 1)
         return;
-    int32_t board_bytes = b.warps * b.warp_bytes;
-    b.team_column = ptx_step(ptx_shared(w, count * board_bytes), team->index, state_bytes);
-    b.lane = ptx_and(team->rank, b.lanes - 1);
+    int32_t bytes = p.warps * p.warp_bytes;
+    p.of_team = ptx_step(ptx_shared(w, count * bytes), team->index, state_bytes);
+    p.lane = ptx_and(team->rank, p.lanes - 1);
 
-    if (shape.blocks > 1 && w->cluster_is_starting) {
-        if (w->depth)
-            ptx_mistake(w, "a cluster's first fold must stand outside any PTX_IF or PTX_FOR");
-        ptx_line(w, LINE_EFFECT, "barrier.cluster.wait.aligned");
-        w->cluster_is_starting = false;
-    }
+    for (int i = 0; i < states[0].count; i++)
+        sent += count * teams * p.warps * ptx_type_bytes(states[0].at[i].type);
+    if (shape.blocks > 1)
+        p.transfer = ptx_transfer_open(ptx_constant(w, PTX_U32, sent));
     for (int i = 0; i < count; i++)
-        post(team, &b, states[i], i * board_bytes);
-    synchronise(w, team);
+        post(team, &p, states[i], i * bytes);
+    if (shape.blocks > 1)
+        ptx_transfer_wait(p.transfer);
+    else
+        ptx_barrier(w);
     for (int i = 0; i < count; i++)
-        states[i] = collect(team, &b, states[i], i * board_bytes, merger);
-    /* Each fold has a board of its own, so only a loop writes one twice. */
+        states[i] = collect(team, &p, states[i], i * bytes, merger);
+    /* Each fold has partials of its own, so only a loop writes them twice. */
     if (w->loop_depth)
-        synchronise(w, team);
+        (shape.blocks > 1 ? ptx_cluster_barrier : ptx_barrier)(w);
 }
 
 void ptx_team_merge(const ptx_team *team, ptx_state *states, int count, ptx_merger merger)

@@ -2,7 +2,8 @@
 #ifndef SDK_INSTRUCTION_H
 #define SDK_INSTRUCTION_H
 
-#include <ptxrt/sdk/value.h>
+#include <ptxrt/sdk/access.h>
+#include <ptxrt/sdk/asm.h>
 
 /* The first byte of each line of a writer's body. A pure line's first operand is its result. */
 enum { LINE_PURE = '=', LINE_EFFECT = '!', LINE_LABEL = ':', LINE_COMMENT = '/' };
@@ -25,6 +26,7 @@ operand_text ptx_spell(ptx_value value);
 operand_text ptx_spell_guard(ptx_value guard);
 
 const char *ptx_type_name(ptx_type type);
+const char *ptx_space_name(ptx_space space);
 bool ptx_is_float(ptx_type type);
 
 __attribute__((format(printf, 3, 4))) void ptx_line(ptx_writer *w, int kind, const char *format,
@@ -32,15 +34,29 @@ __attribute__((format(printf, 3, 4))) void ptx_line(ptx_writer *w, int kind, con
 /* Writes "opcode result, operands" and gives the result. */
 ptx_value ptx_instruction(ptx_type result, const char *opcode, const ptx_value *operands,
                           int count);
-#define INSTRUCTION(result, opcode, ...)                                                           \
-    ptx_instruction(result, opcode, (const ptx_value[]){__VA_ARGS__},                              \
-                    (int)(sizeof((const ptx_value[]){__VA_ARGS__}) / sizeof(ptx_value)))
+#define INSTRUCTION(result, opcode, ...) ptx_instruction(result, opcode, PTX_VALUES(__VA_ARGS__))
+/* Writes "head result tail", unless the writer merges repeats and has seen the same. */
+ptx_value ptx_compute(ptx_writer *w, ptx_type result, const char *head, const char *tail,
+                      bool may_repeat);
 
 /* A value from its low and high halves, and back. */
 ptx_value ptx_join_halves(ptx_type type, ptx_value low, ptx_value high);
 void ptx_split_halves(ptx_value whole, ptx_value halves[2]);
 
-/* Marks the body's unneeded lines by clearing their kind. False if memory ran out. */
-bool ptx_drop_unused(ptx_writer *w);
+void ptx_cluster_start(ptx_writer *w);
+void ptx_cluster_await_start(ptx_writer *w);
+void ptx_cluster_barrier(ptx_writer *w);
+
+typedef struct ptx_cost {
+    uint32_t instructions;
+    uint32_t registers; /* of a thread: the most that are alive at once, and ptxas's own */
+} ptx_cost;
+
+/* Ends the body, marks its unneeded lines by clearing their kind, and measures the rest. */
+ptx_cost ptx_close_body(ptx_writer *w);
+/* False if memory ran out. */
+bool ptx_drop_unused(ptx_writer *w, ptx_cost *cost);
+/* Frees what the writer holds, in place of ptx_finish(). */
+void ptx_abandon(ptx_writer *w);
 
 #endif

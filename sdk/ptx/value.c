@@ -62,13 +62,13 @@ bool ptx_same(ptx_value a, ptx_value b)
 
 ptx_value ptx_arg_at(ptx_writer *w, ptx_type type, size_t offset)
 {
-    ptx_value field = ptx_new_register(w, type);
+    char head[32], tail[48];
 
     if (offset + ptx_type_bytes(type) > w->kernel.argument_bytes)
         ptx_mistake(w, "the argument at byte %zu lies past argument_bytes", offset);
-    ptx_line(w, LINE_PURE, "ld.param.%s %s, [arguments+%zu]", ptx_type_name(type), SPELL(field),
-             offset);
-    return field;
+    snprintf(head, sizeof head, "ld.param.%s", ptx_type_name(type));
+    snprintf(tail, sizeof tail, ", [arguments+%zu]", offset);
+    return ptx_compute(w, type, head, tail, true);
 }
 
 ptx_value ptx_real_at(ptx_writer *w, ptx_type type, size_t offset)
@@ -80,12 +80,12 @@ ptx_value ptx_real_at(ptx_writer *w, ptx_type type, size_t offset)
 
 ptx_value ptx_special(ptx_writer *w, const char *name)
 {
-    ptx_value value = ptx_new_register(w, PTX_U32);
+    char tail[48];
 
     if (!name[0] || name[strspn(name, "abcdefghijklmnopqrstuvwxyz_.")])
         ptx_mistake(w, "a special register's name is like \"tid.x\"");
-    ptx_line(w, LINE_PURE, "mov.u32 %s, %%%s", SPELL(value), name);
-    return value;
+    snprintf(tail, sizeof tail, ", %%%s", name);
+    return ptx_compute(w, PTX_U32, "mov.u32", tail, strncmp(name, "clock", 5) != 0);
 }
 
 void ptx_assign(ptx_value variable, ptx_value value)
@@ -102,6 +102,7 @@ ptx_value ptx_variable(ptx_value initial)
     ptx_value variable = ptx_new_register(initial.writer, initial.type);
 
     ptx_assign(variable, initial);
+    variable.bits = 1;
     return variable;
 }
 

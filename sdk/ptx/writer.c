@@ -1,10 +1,11 @@
 #include "instruction.h"
 
+#include <search.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { STATIC_SHARED_BYTES = 48 << 10 };
+enum { STATIC_SHARED_BYTES = 48 << 10, MULTIPROCESSOR_REGISTERS = 65536, MOST_BLOCKS = 16 };
 
 void ptx_mistake(ptx_writer *w, const char *format, ...)
 {
@@ -53,7 +54,7 @@ static bool is_identifier(const char *name)
 
 void ptx_begin(ptx_writer *w, const ptxrt_target *target, ptx_kernel kernel)
 {
-    *w = (ptx_writer){.kernel = kernel, .target = target};
+    *w = (ptx_writer){.kernel = kernel, .target = target, .ptx_version = target->ptx_version};
     w->body = open_memstream(&w->text, &w->text_bytes);
     if (!w->body)
         run_out_of_memory(w);
@@ -71,8 +72,10 @@ static void print_head(const ptx_writer *w, FILE *out)
 {
     static const char *const bank_types[PTX_REGISTER_BANKS] = {"pred", "b16", "b32", "b64"};
 
-    fprintf(out, ".version %u.%u\n.target sm_%u\n.address_size 64\n\n", w->target->ptx_version / 10,
-            w->target->ptx_version % 10, w->target->sm);
+    fprintf(out, ".version %u.%u\n.target sm_%u\n.address_size 64\n\n", w->ptx_version / 10,
+            w->ptx_version % 10, w->target->sm);
+    if (w->has_dynamic_shared)
+        fputs(".extern .shared .align 16 .b8 dynamic_bytes[];\n\n", out);
     fprintf(out, ".visible .entry %s(.param .align 8 .b8 arguments[%u])\n.maxntid %u, 1, 1\n",
             w->kernel.entry, w->kernel.argument_bytes, w->kernel.threads);
     if (w->kernel.least_blocks)
@@ -116,7 +119,7 @@ static ptxrt_status deliver(ptx_writer *w, ptxrt_host *host)
 {
     char *module = NULL;
     size_t bytes = 0;
-    FILE *out = ptx_drop_unused(w) ? open_memstream(&module, &bytes) : NULL;
+    FILE *out = open_memstream(&module, &bytes);
     bool whole = false;
 
     if (out) {
@@ -132,20 +135,40 @@ static ptxrt_status deliver(ptx_writer *w, ptxrt_host *host)
     return status;
 }
 
-ptxrt_status ptx_finish(ptx_writer *w, ptxrt_host *host)
+ptx_cost ptx_close_body(ptx_writer *w)
 {
+    ptx_cost cost = {0};
+
     if (w->depth)
         ptx_mistake(w, "a PTX_IF or PTX_FOR was left by break or return");
     if (w->shared_bytes > STATIC_SHARED_BYTES)
         ptx_mistake(w, "%u bytes of shared memory pass the limit of 48 KB", w->shared_bytes);
-    if (w->body && (fclose(w->body) != 0 || !w->text))
+    if (!w->body)
+        return cost;
+    if (fclose(w->body) != 0 || !w->text || (w->status == PTXRT_OK && !ptx_drop_unused(w, &cost)))
         run_out_of_memory(w);
+    w->body = NULL;
+    if (w->kernel.least_blocks == PTX_BUDGET_REGISTERS && w->status == PTXRT_OK) {
+        uint32_t blocks = MULTIPROCESSOR_REGISTERS / (w->kernel.threads * cost.registers);
+        w->kernel.least_blocks = blocks < 1 ? 1 : blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS;
+    }
+    return cost;
+}
 
+void ptx_abandon(ptx_writer *w)
+{
+    ptx_close_body(w);
+    tdestroy(w->written, free);
+    free(w->text);
+    w->written = w->text = NULL;
+}
+
+ptxrt_status ptx_finish(ptx_writer *w, ptxrt_host *host)
+{
+    ptx_close_body(w);
     ptxrt_status status = w->status == PTXRT_OK ? deliver(w, host) : w->status;
     if (w->status != PTXRT_OK)
         host->set_reason(host, w->mistake);
-    free(w->text);
-    w->text = NULL;
-    w->body = NULL;
+    ptx_abandon(w);
     return status;
 }

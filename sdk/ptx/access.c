@@ -2,10 +2,15 @@
 #include "instruction.h"
 #include "packing.h"
 
-static const char *const store_spaces[] = {[PTX_GLOBAL] = "global",
-                                           [PTX_STREAMED] = "global",
-                                           [PTX_SHARED] = "shared",
-                                           [PTX_CLUSTER_SHARED] = "shared::cluster"};
+const char *ptx_space_name(ptx_space space)
+{
+    static const char *const names[] = {[PTX_GLOBAL] = "global",
+                                        [PTX_STREAMED] = "global",
+                                        [PTX_SHARED] = "shared",
+                                        [PTX_CLUSTER_SHARED] = "shared::cluster"};
+
+    return names[space];
+}
 
 ptx_place ptx_global(ptx_value address)
 {
@@ -19,11 +24,17 @@ ptx_place ptx_streamed(ptx_value address)
 
 ptx_place ptx_shared(ptx_writer *w, uint32_t bytes)
 {
-    ptx_place place = {ptx_new_register(w, PTX_U32), PTX_SHARED, (int32_t)w->shared_bytes};
+    ptx_place place = {ptx_compute(w, PTX_U32, "mov.u32", ", shared_bytes", true), PTX_SHARED,
+                       (int32_t)w->shared_bytes};
 
     w->shared_bytes += (bytes + PTX_VECTOR_BYTES - 1) & -PTX_VECTOR_BYTES;
-    ptx_line(w, LINE_PURE, "mov.u32 %s, shared_bytes", SPELL(place.address));
     return place;
+}
+
+ptx_place ptx_dynamic_shared(ptx_writer *w)
+{
+    w->has_dynamic_shared = true;
+    return (ptx_place){ptx_compute(w, PTX_U32, "mov.u32", ", dynamic_bytes", true), PTX_SHARED, 0};
 }
 
 ptx_place ptx_in_block(ptx_place place, ptx_value block_rank)
@@ -59,7 +70,10 @@ static void move(bool is_load, ptx_place place, const ptx_value *words, int coun
                  ptx_value guard)
 {
     const char *vector = count == 4 ? ".v4" : count == 2 ? ".v2" : "";
-    const char *type = word_bytes == 8 ? "b64" : word_bytes == 4 ? "b32" : "u16";
+    const char *type = word_bytes == 8   ? "b64"
+                       : word_bytes == 4 ? "b32"
+                       : word_bytes == 2 ? "u16"
+                                         : "u8";
     ptx_writer *w = place.address.writer;
     char data[96], address[48];
     int length = 0;
@@ -72,16 +86,20 @@ static void move(bool is_load, ptx_place place, const ptx_value *words, int coun
              place.offset);
     if (is_load)
         ptx_line(w, LINE_PURE, "%sld.%s%s%s.%s %s, %s", ptx_spell_guard(guard).text,
-                 store_spaces[place.space], place.space == PTX_STREAMED ? ".L1::no_allocate" : "",
+                 ptx_space_name(place.space), place.space == PTX_STREAMED ? ".L1::no_allocate" : "",
                  vector, type, data, address);
     else
         ptx_line(w, LINE_EFFECT, "%sst.%s%s.%s %s, %s", ptx_spell_guard(guard).text,
-                 store_spaces[place.space], vector, type, address, data);
+                 ptx_space_name(place.space), vector, type, address, data);
 }
 
 static ptx_value landing_register(ptx_value fill, ptx_value guard)
 {
-    return guard.type == PTX_NONE ? ptx_new_register(fill.writer, fill.type) : ptx_variable(fill);
+    ptx_value landing = ptx_new_register(fill.writer, fill.type);
+
+    if (guard.type != PTX_NONE)
+        ptx_assign(landing, fill);
+    return landing;
 }
 
 ptx_value ptx_load(ptx_place place, ptx_type type, ptx_value guard)
@@ -101,7 +119,7 @@ void ptx_store(ptx_place place, ptx_value value, ptx_value guard)
 static void move_packed(bool is_load, ptx_place place, const ptx_packed *packed, ptx_value guard)
 {
     int piece = ptx_piece_bytes(packed);
-    int word_bytes = piece == 2 ? 2 : (int)ptx_type_bytes(packed->words[0].type);
+    int word_bytes = piece < 4 ? piece : (int)ptx_type_bytes(packed->words[0].type);
 
     for (int i = 0; word_bytes && i < packed->word_count; i += piece / word_bytes)
         move(is_load, ptx_skip(place, i * word_bytes), &packed->words[i], piece / word_bytes,
@@ -126,6 +144,17 @@ ptx_packed ptx_load_packed(ptx_place place, uint32_t dtype, int count, ptx_value
     ptx_packed packed = ptx_packed_shape(place.address.writer, dtype, count);
 
     load_words(place, &packed, ptxrt_dtype_bytes(dtype) == 8 ? PTX_U64 : PTX_U32, guard, fill);
+    return packed;
+}
+
+ptx_packed ptx_load_unfilled(ptx_place place, uint32_t dtype, int count, ptx_value guard)
+{
+    ptx_writer *w = place.address.writer;
+    ptx_packed packed = ptx_packed_shape(w, dtype, count);
+
+    for (int i = 0; i < packed.word_count; i++)
+        packed.words[i] = ptx_new_register(w, ptxrt_dtype_bytes(dtype) == 8 ? PTX_U64 : PTX_U32);
+    move_packed(true, place, &packed, guard);
     return packed;
 }
 

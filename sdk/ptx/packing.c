@@ -7,8 +7,9 @@
 ptx_type ptx_compute_type(uint32_t dtype)
 {
     static const ptx_type types[PTXRT_DTYPE_COUNT] = {
-        [PTXRT_F16] = PTX_F32, [PTXRT_BF16] = PTX_F32, [PTXRT_F32] = PTX_F32, [PTXRT_F64] = PTX_F64,
-        [PTXRT_I32] = PTX_S32, [PTXRT_I64] = PTX_S64,  [PTXRT_U32] = PTX_U32, [PTXRT_U64] = PTX_U64,
+        [PTXRT_F16] = PTX_F32, [PTXRT_BF16] = PTX_F32, [PTXRT_F32] = PTX_F32,
+        [PTXRT_F64] = PTX_F64, [PTXRT_I32] = PTX_S32,  [PTXRT_I64] = PTX_S64,
+        [PTXRT_U32] = PTX_U32, [PTXRT_U64] = PTX_U64,  [PTXRT_BOOL] = PTX_PRED,
     };
 
     return dtype < PTXRT_DTYPE_COUNT ? types[dtype] : PTX_NONE;
@@ -21,7 +22,8 @@ ptx_packed ptx_packed_shape(ptx_writer *w, uint32_t dtype, int count)
         ptx_mistake(w, "%d elements of %s cannot be packed", count, ptxrt_dtype_name(dtype));
         return (ptx_packed){.dtype = PTXRT_F32, .count = 1, .word_count = 1};
     }
-    int word_count = ptxrt_dtype_bytes(dtype) == 2 ? (count + 1) / 2 : count;
+    int word_count =
+        ptxrt_dtype_bytes(dtype) < 4 ? (count * (int)ptxrt_dtype_bytes(dtype) + 3) / 4 : count;
     return (ptx_packed){.dtype = dtype, .count = count, .word_count = word_count};
 }
 
@@ -45,6 +47,9 @@ static uint64_t f16_bits(uint64_t f32_bits, double number)
 
 uint64_t ptx_repeated_bits(ptx_writer *w, uint32_t dtype, double number)
 {
+    if (dtype == PTXRT_BOOL)
+        return number != 0 ? UINT64_MAX : 0;
+
     ptx_type type = ptx_compute_type(dtype);
     ptx_value literal = ptx_is_float(type) ? ptx_c_real(number) : ptx_c_integer((int64_t)number);
     uint64_t bits = ptx_typed(w, type, literal).bits;
@@ -76,34 +81,31 @@ static void straighten(ptx_packed *packed)
         words[i] = ptx_join_halves(PTX_U64, words[2 * i], words[2 * i + 1]);
 }
 
-static void unpack_pair(uint32_t dtype, ptx_value word, ptx_value pair[2])
+static ptx_value unpack_half(uint32_t dtype, ptx_value word, bool is_high)
 {
-    if (dtype == PTXRT_BF16) {
-        pair[0] = ptx_reinterpret(ptx_shl(word, 16), PTX_F32);
-        pair[1] = ptx_reinterpret(ptx_and(word, 0xffff0000), PTX_F32);
-        return;
-    }
-    ptx_split_halves(word, pair);
-    for (int i = 0; i < 2; i++)
-        pair[i] = INSTRUCTION(PTX_F32, "cvt.f32.f16", pair[i]);
+    if (dtype == PTXRT_BF16)
+        return ptx_reinterpret(is_high ? ptx_and(word, 0xffff0000) : ptx_shl(word, 16), PTX_F32);
+    ptx_value half = INSTRUCTION(PTX_B16, "cvt.u16.u32", is_high ? ptx_shr(word, 16) : word);
+    return INSTRUCTION(PTX_F32, "cvt.f32.f16", half);
+}
+
+ptx_value ptx_unpack_one(const ptx_packed *packed, int i)
+{
+    if (packed->dtype == PTXRT_BOOL)
+        return ptx_ne(ptx_and(packed->words[i / 4], 0xffU << i % 4 * 8), 0);
+    if (ptxrt_dtype_bytes(packed->dtype) == 2)
+        return unpack_half(packed->dtype, packed->words[i / 2], i % 2);
+    return ptx_reinterpret(packed->words[i], ptx_compute_type(packed->dtype));
 }
 
 void ptx_unpack(const ptx_packed *packed, ptx_value *values)
 {
     ptx_packed straight = *packed;
-    ptx_value pair[2];
 
     if (packed->skew.writer)
         straighten(&straight);
-    for (int i = 0; i < packed->count; i++) {
-        if (ptxrt_dtype_bytes(packed->dtype) > 2) {
-            values[i] = ptx_reinterpret(straight.words[i], ptx_compute_type(packed->dtype));
-            continue;
-        }
-        if (i % 2 == 0)
-            unpack_pair(packed->dtype, straight.words[i / 2], pair);
-        values[i] = pair[i % 2];
-    }
+    for (int i = 0; i < packed->count; i++)
+        values[i] = ptx_unpack_one(&straight, i);
 }
 
 /* Rounds to even by hand, into the word's high half. */

@@ -66,6 +66,21 @@ static bool changes_nothing(ptx_operation operation, ptx_value operand)
            equals(operand, operations[operation].identity);
 }
 
+/* Integer arithmetic on constants costs no instruction. Gives no value where it must be written. */
+static ptx_value fold_constants(ptx_operation operation, ptx_value a, ptx_value b)
+{
+    if (a.type < PTX_U32 || a.type > PTX_S64)
+        return PTX_ALWAYS;
+    if ((operation == PTX_MUL || operation == PTX_AND) && (equals(a, 0) || equals(b, 0)))
+        return ptx_constant(a.writer, a.type, 0);
+    if (a.id || b.id || operation > PTX_MUL)
+        return PTX_ALWAYS;
+    a.bits =
+        operation == PTX_MUL ? a.bits * b.bits : a.bits + (operation == PTX_ADD ? b.bits : -b.bits);
+    a.bits = ptx_type_bytes(a.type) == 8 ? a.bits : (uint32_t)a.bits;
+    return a;
+}
+
 ptx_value ptx_binary(ptx_operation operation, ptx_value a, ptx_value b)
 {
     if (operation == PTX_AND && (a.type == PTX_NONE || b.type == PTX_NONE))
@@ -75,6 +90,9 @@ ptx_value ptx_binary(ptx_operation operation, ptx_value a, ptx_value b)
     bool is_shift = operation == PTX_SHL || operation == PTX_SHR;
     a = ptx_typed(like.writer, like.type, a);
     b = ptx_typed(like.writer, is_shift ? PTX_U32 : like.type, b);
+    ptx_value folded = fold_constants(operation, a, b);
+    if (folded.writer)
+        return folded;
     if (changes_nothing(operation, b))
         return a;
     if (operations[operation].commutes && changes_nothing(operation, a))
@@ -95,8 +113,8 @@ ptx_value ptx_fused(ptx_value a, ptx_value b, ptx_value c)
         return ptx_add(a, c);
     if (!ptx_is_float(like.type) && (equals(a, 0) || equals(b, 0)))
         return c;
-    if (changes_nothing(PTX_ADD, c))
-        return ptx_mul(a, b);
+    if (!ptx_is_float(like.type) && (equals(c, 0) || (!a.id && !b.id)))
+        return ptx_add(ptx_mul(a, b), c);
     return INSTRUCTION(like.type, opcode_for(&fused, like).text, a, b, c);
 }
 

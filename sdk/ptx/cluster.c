@@ -1,0 +1,101 @@
+/* A releasing cluster barrier becomes a GPU-wide fence, and st.async into an mbarrier does not. */
+#include "instruction.h"
+
+#include <ptxrt/sdk/cluster.h>
+#include <ptxrt/sdk/flow.h>
+
+enum { ASYNC_STORE_VERSION = 81, MBARRIER_BYTES = 8 };
+
+static ptx_value address_of(ptx_place place)
+{
+    return ptx_add(place.address, place.offset);
+}
+
+static ptx_value leads_block(ptx_writer *w)
+{
+    return ptx_eq(ptx_special(w, "tid.x"), 0);
+}
+
+/* No block's memory may be touched before it starts. Arriving now makes that wait free. */
+void ptx_cluster_start(ptx_writer *w)
+{
+    if (w->target->driver_ptx_version >= ASYNC_STORE_VERSION) {
+        ptx_place first = ptx_shared(w, PTX_ASYNC_TRANSFERS * MBARRIER_BYTES);
+        ptx_value thread = ptx_special(w, "tid.x");
+        ptx_value mine = address_of(ptx_step(first, thread, MBARRIER_BYTES));
+        ptx_asm_volatile(ptx_lt(thread, PTX_ASYNC_TRANSFERS), PTX_NONE,
+                         "mbarrier.init.shared.b64 [$1], 1", mine);
+        ptx_line(w, LINE_EFFECT, "fence.mbarrier_init.release.cluster");
+        w->mbarrier_offset = first.offset;
+        w->mbarriers_left = PTX_ASYNC_TRANSFERS;
+        if (w->ptx_version < ASYNC_STORE_VERSION)
+            w->ptx_version = ASYNC_STORE_VERSION;
+    }
+    ptx_line(w, LINE_EFFECT, "barrier.cluster.arrive.relaxed.aligned");
+    w->cluster_is_starting = true;
+}
+
+void ptx_cluster_await_start(ptx_writer *w)
+{
+    if (!w->cluster_is_starting)
+        return;
+    if (w->depth)
+        ptx_mistake(w, "a cluster's first fold must stand outside any PTX_IF or PTX_FOR");
+    ptx_line(w, LINE_EFFECT, "barrier.cluster.wait.aligned");
+    w->cluster_is_starting = false;
+}
+
+void ptx_cluster_barrier(ptx_writer *w)
+{
+    ptx_line(w, LINE_EFFECT, "barrier.cluster.arrive.release.aligned");
+    ptx_line(w, LINE_EFFECT, "barrier.cluster.wait.acquire.aligned");
+}
+
+ptx_transfer ptx_transfer_open(ptx_value bytes)
+{
+    ptx_writer *w = bytes.writer;
+    ptx_transfer transfer = {ptx_shared(w, 0), w->mbarriers_left && !w->depth};
+
+    ptx_cluster_await_start(w);
+    if (!transfer.is_async)
+        return transfer;
+    transfer.mbarrier.offset = w->mbarrier_offset + --w->mbarriers_left * MBARRIER_BYTES;
+    ptx_value mbarrier = address_of(transfer.mbarrier);
+    ptx_asm_volatile(leads_block(w), PTX_NONE, "mbarrier.arrive.expect_tx.shared.b64 _, [$1], $2",
+                     mbarrier, bytes);
+    return transfer;
+}
+
+void ptx_transfer_send(ptx_transfer transfer, ptx_place place, ptx_value block, ptx_value value,
+                       ptx_value guard)
+{
+    place = ptx_in_block(place, block);
+    if (!transfer.is_async) {
+        ptx_store(place, value, guard);
+        return;
+    }
+    value = ptx_in_register(value);
+    ptx_place mbarrier = ptx_in_block(transfer.mbarrier, block);
+    ptx_line(
+        value.writer, LINE_EFFECT,
+        "%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b%u [%s+%d], %s, [%s+%d]",
+        ptx_spell_guard(guard).text, 8 * ptx_type_bytes(value.type), SPELL(place.address),
+        place.offset, SPELL(value), SPELL(mbarrier.address), mbarrier.offset);
+}
+
+void ptx_transfer_wait(ptx_transfer transfer)
+{
+    ptx_writer *w = transfer.mbarrier.address.writer;
+
+    if (!transfer.is_async) {
+        ptx_cluster_barrier(w);
+        return;
+    }
+    ptx_value mbarrier = address_of(transfer.mbarrier);
+    uint32_t label = ++w->labels;
+    ptx_line(w, LINE_LABEL, "$wait%u", label);
+    ptx_value is_done = ptx_asm_volatile(
+        PTX_ALWAYS, PTX_PRED, "mbarrier.try_wait.parity.acquire.cluster.shared.b64 $0, [$1], 0",
+        mbarrier);
+    ptx_line(w, LINE_EFFECT, "@!%s bra $wait%u", SPELL(is_done), label);
+}
