@@ -1,7 +1,10 @@
-# The examples have Makefiles of their own, and build against an installed ptxrt.
+# The examples have build files of their own, and build against an installed ptxrt.
 EXTRA_DIST += \
 	examples/cuda_graph/Makefile \
 	examples/cuda_graph/cuda_graph.cu \
+	examples/decode/CMakeLists.txt \
+	examples/decode/decode.c \
+	examples/decode/expected.txt \
 	examples/mpi/Makefile \
 	examples/mpi/sharded_softmax.c \
 	examples/nvcc_plugin/Makefile \
@@ -11,6 +14,7 @@ EXTRA_DIST += \
 	examples/nvcc_plugin/softmax128.ptx \
 	examples/plugin/Makefile \
 	examples/plugin/rmsnorm.c \
+	examples/softmax/CMakeLists.txt \
 	examples/softmax/Makefile \
 	examples/softmax/expected.txt \
 	examples/softmax/softmax.c

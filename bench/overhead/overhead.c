@@ -1,10 +1,11 @@
 /* What ptxrt itself costs the host.
- *   overhead NULL_DRIVER   with the driver excluded: ptxrt_open, and warm calls
- *   overhead               on cuda:0: first calls, and warm calls beside a bare cuLaunchKernel */
+ *   overhead NULL_DRIVER     with the driver excluded: ptxrt_open, and warm calls
+ *   overhead NULL_DRIVER N   N tuned warm calls of each kind, for callgrind to count
+ *   overhead                 on cuda:0: first calls, and warm calls beside a bare cuLaunchKernel */
 #include "driver/cuda_api.h"
 
 #include <dlfcn.h>
-#include <ptxrt/ptxrt.h>
+#include <ptxrt/tuning.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -178,6 +179,42 @@ static void measure_without_driver(void)
     }
 }
 
+/* bench/overhead/instructions counts what happens in here. */
+__attribute__((noinline, used)) static void counted_calls(const trial *run, long count)
+{
+    for (long i = 0; i < count; i++)
+        call_ptxrt(run);
+}
+
+/* Keeps the first candidate after the rule, or the rule if there is no other. */
+static uint32_t keep_a_choice(const workload *work)
+{
+    ptxrt_report *report;
+    trial run;
+
+    begin(&run, work, 0);
+    MUST(ptxrt_explain(run.device, run.kernel, run.args, run.arg_count, &report));
+    uint32_t candidate = report->candidate_count ? report->candidates[1]->number : 0;
+    ptxrt_report_free(report);
+    run.args[run.arg_count++] = ptxrt_int(PTXRT_CANDIDATE, candidate);
+    MUST(ptxrt_tuning_keep(run.device, run.kernel, run.args, run.arg_count, NULL));
+    end(&run);
+    return candidate;
+}
+
+static void make_counted_calls(long count)
+{
+    MUST(!getenv("PTXRT_CACHE_DIR")); /* the user's own choices must stay */
+    for (size_t i = 0; i < COUNT_OF(workloads); i++) {
+        trial run;
+        printf("%s, tuned to candidate %u\n", workloads[i].label, keep_a_choice(&workloads[i]));
+        begin(&run, &workloads[i], 0);
+        call_ptxrt(&run);
+        counted_calls(&run, count);
+        end(&run);
+    }
+}
+
 static struct {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator, not an expression */
 #define DECLARE(name, parameters) CUresult(*name) parameters;
@@ -273,8 +310,10 @@ int main(int argc, char **argv)
         measure_on_gpu();
     } else if (argc == 2 && dlopen(argv[1], RTLD_NOW)) {
         measure_without_driver();
+    } else if (argc == 3 && dlopen(argv[1], RTLD_NOW)) {
+        make_counted_calls(strtol(argv[2], NULL, 10));
     } else {
-        fprintf(stderr, "usage: overhead [NULL_DRIVER]\n%s\n", argc == 2 ? dlerror() : "");
+        fprintf(stderr, "usage: overhead [NULL_DRIVER [N]]\n%s\n", argc <= 3 ? dlerror() : "");
         return 2;
     }
     return EXIT_SUCCESS;

@@ -25,14 +25,9 @@ int main(int argc, char **argv)
 
     must(ptxrt_open(NULL, &runtime));
     must(ptxrt_device_open(runtime, argc > 1 ? argv[1] : "auto", &device));
-    const ptxrt_device_info *info = ptxrt_device_describe(device);
 
-    int64_t shape[] = {ROWS, COLUMNS};
-    DLTensor x = {.device = info->memory,
-                  .ndim = 2,
-                  .dtype = ptxrt_dtype_to_dlpack(PTXRT_F32),
-                  .shape = shape};
-    DLTensor y = x;
+    PTXRT_DENSE(x, device, NULL, PTXRT_F32, ROWS, COLUMNS);
+    PTXRT_DENSE(y, device, NULL, PTXRT_F32, ROWS, COLUMNS);
     must(ptxrt_alloc(device, sizeof logits, &x.data));
     must(ptxrt_alloc(device, sizeof probabilities, &y.data));
 
@@ -43,7 +38,7 @@ int main(int argc, char **argv)
     must(ptxrt_copy(device, probabilities, y.data, sizeof probabilities, NULL));
     must(ptxrt_synchronize(device, NULL));
 
-    printf("softmax on %s\n", info->name);
+    printf("softmax on %s\n", ptxrt_device_describe(device)->name);
     for (int row = 0; row < ROWS; row++) {
         const float *p = probabilities[row];
         printf("%.4f %.4f %.4f\n", p[0], p[1], p[2]);
