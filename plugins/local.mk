@@ -3,3 +3,4 @@ include plugins/softmax/local.mk
 include plugins/causal_softmax/local.mk
 include plugins/bias_add/local.mk
 include plugins/reduction/local.mk
+include plugins/sampling/local.mk

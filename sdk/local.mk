@@ -38,7 +38,13 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/rows/store.c \
 	sdk/rows/tiling.c \
 	sdk/rows/tuning.h \
-	sdk/rows/variant.h
+	sdk/rows/variant.h \
+	sdk/shapes/scan_exchange.c \
+	sdk/shapes/scan_parts.h \
+	sdk/shapes/scan_plan.c \
+	sdk/shapes/scan_row.c \
+	sdk/shapes/scan_select.c \
+	sdk/shapes/scan_sum.c
 
 pkginclude_HEADERS += sdk/include/ptxrt/sdk.h
 sdkincludedir = $(pkgincludedir)/sdk
@@ -54,6 +60,7 @@ sdkinclude_HEADERS = \
 	sdk/include/ptxrt/sdk/partials.h \
 	sdk/include/ptxrt/sdk/row.h \
 	sdk/include/ptxrt/sdk/row_plan.h \
+	sdk/include/ptxrt/sdk/scan.h \
 	sdk/include/ptxrt/sdk/shape.h \
 	sdk/include/ptxrt/sdk/stage.h \
 	sdk/include/ptxrt/sdk/team.h \

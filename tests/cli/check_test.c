@@ -21,6 +21,7 @@ static const script sound_plugins[] = {
     BUILT_IN("causal_softmax"),
     BUILT_IN("bias_add"),
     BUILT_IN("reduction"),
+    BUILT_IN("sampling"),
     {CHECK_FILE("tests/bad_plugins/.libs/sound"), 0, "no findings"},
     {WITH_FAULT("beyond_subset"), 0, "examples   skipped~pmevent~no findings"},
     {WITH_FAULT("needs_alignment"), 0, "examples   passed: 11 runs~no findings"},

@@ -37,6 +37,7 @@ tests_kernels_harness_harness_test_LDADD = $(kernel_test_libs)
 include tests/kernels/softmax.mk
 include tests/kernels/bias_add.mk
 include tests/kernels/reduction.mk
+include tests/kernels/sampling.mk
 
 TESTS += tests/kernels/on_gpu.sh
 EXTRA_DIST += tests/kernels/on_gpu.sh
