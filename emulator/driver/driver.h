@@ -120,7 +120,7 @@ bool any_created_context_lives(void);
 /* module.c */
 typedef struct function {
     struct module *module;
-    const kernel *kernel;
+    routine *kernel;
     CUfunction handle;
     uint32_t most_dynamic_shared_bytes;
 } function;

@@ -42,7 +42,7 @@ static uint32_t volume(const uint32_t sizes[3])
                : product;
 }
 
-static CUresult check_grid_and_block(const kernel *k, const launch_shape *shape)
+static CUresult check_grid_and_block(const routine *k, const launch_shape *shape)
 {
     const uint32_t *grid = shape->grid;
     uint32_t threads = volume(shape->block);
@@ -64,7 +64,7 @@ static CUresult check_grid_and_block(const kernel *k, const launch_shape *shape)
     return CUDA_SUCCESS;
 }
 
-static CUresult settle_cluster(const kernel *k, const context *device, launch_shape *shape)
+static CUresult settle_cluster(const routine *k, const context *device, launch_shape *shape)
 {
     uint32_t *size = shape->cluster;
 
@@ -108,7 +108,7 @@ static CUresult read_shape(const CUlaunchConfig *config, const context *device, 
     return settle_cluster(f->kernel, device, shape);
 }
 
-static CUresult read_packed_arguments(const kernel *k, void **extra, uint8_t *out)
+static CUresult read_packed_arguments(const routine *k, void **extra, uint8_t *out)
 {
     const void *bytes = NULL;
     const size_t *size = NULL;
@@ -132,7 +132,7 @@ static CUresult read_packed_arguments(const kernel *k, void **extra, uint8_t *ou
     return CUDA_SUCCESS;
 }
 
-static CUresult read_arguments(const kernel *k, void **parameters, void **extra, uint8_t *out)
+static CUresult read_arguments(const routine *k, void **parameters, void **extra, uint8_t *out)
 {
     const layout *space = &k->spaces[PARAM];
 
@@ -153,15 +153,15 @@ static CUresult run_profiled(launch *job, host_thread *thread)
 {
     const emulator_call *report = thread->report;
 
-    job->profile = calloc(job->kernel->length, sizeof *job->profile);
+    job->profile = calloc(job->kernel->program->length, sizeof *job->profile);
     if (!job->profile)
         return out_of_memory();
 
     CUresult result = run_launch(job, &thread->space, thread->fault);
-    for (uint32_t i = 0; !result && i < job->kernel->length; i++)
+    for (uint32_t i = 0; !result && i < job->kernel->program->length; i++)
         if (job->profile[i].issues)
             report->profile(report->profile_user, (uint32_t)report->launches,
-                            job->kernel->code[i].line, job->profile[i].issues,
+                            job->kernel->program->code[i].line, job->profile[i].issues,
                             job->profile[i].lanes);
     free(job->profile);
     return result;
@@ -185,6 +185,8 @@ CUresult execute(const session *now, const kernel_request *request, call *within
                   .regions = within->regions,
                   .region_count = within->region_count,
                   .instruction_limit = INSTRUCTION_LIMIT,
+                  .multiprocessors = now->context->pose.multiprocessors,
+                  .output = stdout,
                   .error_sign = now->context->pose.error_sign,
                   .counts_requests = within->counts_requests};
     hold_module(f->module);

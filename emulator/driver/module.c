@@ -136,16 +136,15 @@ static CUresult find_text(const context *device, const char *image, const char *
 
 static CUresult list_functions(module *loaded)
 {
-    size_t count = 0;
+    const program *parsed = &loaded->program;
 
-    for (const kernel *k = loaded->program.kernels; k; k = k->next)
-        count++;
-    loaded->functions = calloc(count + 1, sizeof(function));
+    loaded->functions = calloc(parsed->routine_count + 1, sizeof(function));
     if (!loaded->functions)
         return out_of_memory();
-    for (const kernel *k = loaded->program.kernels; k; k = k->next)
-        loaded->functions[loaded->function_count++] =
-            (function){loaded, k, NULL, MAX_STATIC_SHARED_BYTES - k->spaces[SHARED].bytes};
+    for (uint32_t i = 0; i < parsed->routine_count; i++)
+        if (parsed->routines[i]->is_entry && parsed->routines[i]->is_defined)
+            loaded->functions[loaded->function_count++] =
+                (function){loaded, .kernel = parsed->routines[i]};
     return CUDA_SUCCESS;
 }
 
@@ -196,8 +195,12 @@ CUresult cuModuleGetFunction(CUfunction *found, CUmodule handle, const char *nam
     for (function *f = loaded->functions; f < loaded->functions + loaded->function_count; f++) {
         if (strcmp(f->kernel->name, name) != 0)
             continue;
-        if (!f->handle)
+        if (!f->handle) {
+            RETURN_IF_FAILED(link_entry(&loaded->program, f->kernel, now.thread->fault));
+            f->most_dynamic_shared_bytes =
+                MAX_STATIC_SHARED_BYTES - f->kernel->spaces[SHARED].bytes;
             RETURN_IF_FAILED(add_object((object){0, FUNCTION, now.context, f, NULL}, &f->handle));
+        }
         *found = f->handle;
         return CUDA_SUCCESS;
     }

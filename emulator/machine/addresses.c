@@ -83,6 +83,33 @@ static void count_traffic(region *r, const access *wanted, unsigned lane_count)
     r->wide_bytes += wanted->bytes >= WIDE_BYTES ? bytes : 0;
 }
 
+static void check_inside(warp *w, const access *wanted, unsigned lane, uint64_t address,
+                         const variable *inside)
+{
+    if ((address & (wanted->alignment - 1)) || address < inside->address ||
+        address + wanted->bytes > inside->address + inside->bytes)
+        report_place(w, wanted, lane, address, inside->name, inside->address, inside->bytes);
+}
+
+static uint8_t *resolve_in_module(warp *w, const access *wanted, unsigned lane, state_space space,
+                                  uint64_t address)
+{
+    const program *module = w->cluster->kernel->program;
+    const layout *all = space == GLOBAL ? &module->globals : &module->constants;
+    uint64_t index =
+        space == GLOBAL ? (address - GLOBAL_VARIABLES) >> GLOBAL_SHIFT : address >> VARIABLE_SHIFT;
+
+    if (index >= all->count)
+        report_stray(w, wanted, lane, address, space == GLOBAL ? "global" : "const");
+
+    const variable *inside = &all->variables[index];
+    check_inside(w, wanted, lane, address, inside);
+    if (space == CONSTANT && wanted->kind != LOAD)
+        fault(w, wanted->in, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
+              "%s in constant '%.64s', which is not writable", verb(wanted), inside->name);
+    return inside->storage + (address - inside->address);
+}
+
 static uint8_t *resolve_global(warp *w, const access *wanted, unsigned lane, uint64_t address)
 {
     const launch *job = w->cluster->job;
@@ -91,6 +118,8 @@ static uint8_t *resolve_global(warp *w, const access *wanted, unsigned lane, uin
     if (!(w->independent & LANE(lane)))
         fault(w, wanted->in, lane, CUDA_ERROR_LAUNCH_FAILED,
               "global %s before griddepcontrol.wait in a dependent launch", verb(wanted));
+    if (address >> 56 == GLOBAL_VARIABLES >> 56)
+        return resolve_in_module(w, wanted, lane, GLOBAL, address);
     for (size_t i = 0; i < job->region_count && !r; i++)
         if (permits(&job->regions[i], wanted->kind) &&
             holds(&job->regions[i], address, wanted->bytes))
@@ -114,10 +143,9 @@ static uint8_t *resolve_global(warp *w, const access *wanted, unsigned lane, uin
 
 /* The usual case: every lane is aligned and inside one region that needs no further check. */
 static bool resolve_together(warp *w, const access *wanted, lane_mask lanes, const uint64_t *base,
-                             uint8_t *host[LANES])
+                             uint64_t offset, uint8_t *host[LANES])
 {
     const launch *job = w->cluster->job;
-    uint64_t offset = wanted->address->value;
     uint64_t low = UINT64_MAX;
     uint64_t high = 0;
     uint64_t set_bits = 0;
@@ -152,22 +180,19 @@ static bool resolve_together(warp *w, const access *wanted, lane_mask lanes, con
 static variable find_variable(warp *w, const access *wanted, unsigned lane, state_space space,
                               uint64_t address)
 {
-    static const char *const names[] = {"param", "local", "shared"};
     const cluster *c = w->cluster;
     const layout *all = &c->kernel->spaces[space];
     uint64_t index = address >> VARIABLE_SHIFT;
 
     if (index >= all->count)
-        report_stray(w, wanted, lane, address, names[space]);
+        report_stray(w, wanted, lane, address, space == PARAM ? "param" : "shared");
 
     variable found = all->variables[index];
     if (space == SHARED && index == DYNAMIC_SHARED) {
         found.offset = c->dynamic_shared_offset;
         found.bytes = c->job->shape.dynamic_shared_bytes;
     }
-    if ((address & (wanted->alignment - 1)) || address < found.address ||
-        address + wanted->bytes > found.address + found.bytes)
-        report_place(w, wanted, lane, address, found.name, found.address, found.bytes);
+    check_inside(w, wanted, lane, address, &found);
     return found;
 }
 
@@ -208,8 +233,7 @@ static shared_place find_shared(warp *w, const access *wanted, unsigned lane, ui
 shared_place locate_shared(warp *w, const access *wanted, unsigned lane)
 {
     const operand *given = wanted->address;
-    uint64_t address =
-        given->value + (given->kind == REGISTER ? w->registers[given->index][lane] : 0);
+    uint64_t address = lane_value(w, given, lane) + (given->kind == REGISTER ? given->value : 0);
 
     return find_shared(w, wanted, lane,
                        address - (wanted->space == GENERIC ? window_of(SHARED) : 0));
@@ -222,9 +246,36 @@ static uint8_t *resolve_shared(warp *w, const access *wanted, unsigned lane, uin
     if (place.owner != w->block)
         visit_block(w, wanted, lane, place.owner);
     check_shared_access(w, wanted, lane, &place);
-    if (w->cluster->job->counts_requests)
-        note_shared_word(&w->cluster->request, lane, place.owner->rank, place.offset);
+    note_shared_word(&w->cluster->request, lane, place.owner->rank, place.offset);
     return place.owner->shared + place.offset;
+}
+
+static uint8_t *resolve_local(warp *w, const access *wanted, unsigned lane, uint64_t address)
+{
+    variable inside;
+    uint8_t *storage = find_local(w, lane, address, &inside);
+
+    if (!storage)
+        report_stray(w, wanted, lane, address, "local");
+    check_inside(w, wanted, lane, address, &inside);
+    return storage + (address - inside.address);
+}
+
+static uint8_t *resolve_parameter(warp *w, const access *wanted, unsigned lane, uint64_t address)
+{
+    variable inside = find_variable(w, wanted, lane, PARAM, address);
+
+    if (wanted->kind != LOAD)
+        fault(w, wanted->in, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
+              "%s in parameter '%.64s', which is not writable", verb(wanted), inside.name);
+    return w->cluster->job->parameters + inside.offset + (address - inside.address);
+}
+
+state_space space_of(uint64_t generic)
+{
+    uint64_t window = (generic - window_of(PARAM)) >> 32;
+
+    return window <= CONSTANT ? (state_space)window : GLOBAL;
 }
 
 static uint8_t *resolve_lane(warp *w, const access *wanted, unsigned lane, uint64_t address)
@@ -232,43 +283,39 @@ static uint8_t *resolve_lane(warp *w, const access *wanted, unsigned lane, uint6
     state_space space = wanted->space;
 
     if (space == GENERIC) {
-        uint64_t window = (address - window_of(PARAM)) >> 32;
-
-        space = window <= SHARED ? (state_space)window : GLOBAL;
+        space = space_of(address);
         address -= window_of(space);
     }
     if (space == GLOBAL)
         return resolve_global(w, wanted, lane, address);
-    if (space >= SHARED)
+    if (space == SHARED || space == SHARED_CLUSTER)
         return resolve_shared(w, wanted, lane, address);
     if (wanted->address->bits == 32)
         address = (uint32_t)address;
-
-    variable inside = find_variable(w, wanted, lane, space, address);
-    size_t offset = inside.offset + (address - inside.address);
-    if (space == LOCAL)
-        return w->local + (size_t)lane * w->cluster->kernel->spaces[LOCAL].bytes + offset;
-    if (wanted->kind != LOAD)
-        fault(w, wanted->in, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
-              "%s in parameter '%.64s', which is not writable", verb(wanted), inside.name);
-    return w->cluster->job->parameters + offset;
+    if (space == CONSTANT)
+        return resolve_in_module(w, wanted, lane, CONSTANT, address);
+    return (space == LOCAL ? resolve_local : resolve_parameter)(w, wanted, lane, address);
 }
 
 void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES])
 {
-    static const row zeros;
-    const operand *address = wanted->address;
-    const uint64_t *base = address->kind == REGISTER ? w->registers[address->index] : zeros;
+    row spare;
+    const uint64_t *base = read_row(w, wanted->address, spare);
+    uint64_t offset = wanted->address->kind == REGISTER ? wanted->address->value : 0;
     request *asked = &w->cluster->request;
 
     asked->shared_lanes = 0;
     if (!wanted->extends_request)
         asked->sector_count = 0;
-    if (wanted->space >= GLOBAL && resolve_together(w, wanted, lanes, base, host))
+    if (wanted->space >= GLOBAL && resolve_together(w, wanted, lanes, base, offset, host))
         return;
     w->cluster->space->shared_accesses++;
     for (EACH_LANE(lane, lanes))
-        host[lane] = resolve_lane(w, wanted, lane, base[lane] + address->value);
-    if (asked->shared_lanes)
+        host[lane] = resolve_lane(w, wanted, lane, base[lane] + offset);
+    if (!asked->shared_lanes)
+        return;
+    if (w->cluster->job->counts_requests)
         w->cluster->job->counts.bank_conflicts += count_bank_conflicts(asked, wanted->bytes);
+    if (wanted->is_strong && (w->cluster->kernel->uses & USES_ORDERING))
+        order_through_memory(w, wanted);
 }

@@ -190,7 +190,7 @@ void report_deadlock(const cluster *c)
             continue;
 
         unsigned lane = FIRST_LANE(w->gathering);
-        fault(w, &c->kernel->code[w->place[lane] - 1], lane, CUDA_ERROR_LAUNCH_FAILED,
+        fault(w, &c->code[w->place[lane] - 1], lane, CUDA_ERROR_LAUNCH_FAILED,
               "deadlock: some lanes of mask 0x%08x wait elsewhere, or with another mask",
               (lane_mask)w->members[lane]);
     }
@@ -202,6 +202,8 @@ void report_deadlock(const cluster *c)
 static void run_fence(warp *w, const instruction *in, lane_mask lanes)
 {
     (void)lanes;
+    join_clocks(w->cluster, w->known, w->observed);
+    release_into(w, w->fenced_in_block);
     if (!(in->flags & CTA_SCOPE))
         release_into(w, w->fenced);
 }
@@ -213,6 +215,15 @@ static const char *check_ordering(instruction *in, requirement *least)
     return NULL;
 }
 
+/* bar.red d, barrier, {threads,} predicate */
+static const char *check_vote(instruction *in, requirement *least)
+{
+    (void)least;
+    return (in->operands[2].kind == PREDICATE) == (in->operand_count == 3)
+               ? NULL
+               : "takes a predicate last, and only there";
+}
+
 #define BAR(function)                                                                              \
     .run = run_collective, .finish = (function), .variant = ALIGNED_WARP, .allows = CTA_SCOPE
 #define BARRIER(function, modifiers)                                                               \
@@ -222,16 +233,26 @@ static const char *check_ordering(instruction *in, requirement *least)
 const opcode barrier_opcodes[] = {
     {"bar.sync", UNTYPED, "u?u", BAR(wait_for_block)},
     {"bar.arrive", UNTYPED, "uu", BAR(arrive_only)},
-    {"bar.red.popc", ONLY(U32), "dup", BAR(wait_for_count)},
-    {"bar.red.and", ONLY(PRED), "qup", BAR(wait_for_all)},
-    {"bar.red.or", ONLY(PRED), "qup", BAR(wait_for_any)},
+    {"bar.red.popc", ONLY(U32), "duz?p", BAR(wait_for_count), .prepare = check_vote},
+    {"bar.red.and", ONLY(PRED), "quz?p", BAR(wait_for_all), .prepare = check_vote},
+    {"bar.red.or", ONLY(PRED), "quz?p", BAR(wait_for_any), .prepare = check_vote},
+    {"barrier.red.popc", ONLY(U32), "duz?p", BARRIER(wait_for_count, CTA_SCOPE),
+     .prepare = check_vote},
+    {"barrier.red.and", ONLY(PRED), "quz?p", BARRIER(wait_for_all, CTA_SCOPE),
+     .prepare = check_vote},
+    {"barrier.red.or", ONLY(PRED), "quz?p", BARRIER(wait_for_any, CTA_SCOPE),
+     .prepare = check_vote},
     {"barrier.sync", UNTYPED, "u?u", BARRIER(wait_for_block, CTA_SCOPE)},
     {"barrier.arrive", UNTYPED, "uu", BARRIER(arrive_only, CTA_SCOPE)},
     {"barrier.arrive", UNTYPED, "", BARRIER(arrive_at_cluster, RELAXED | ORDERED),
      .needs = CLUSTER_SCOPE, .prepare = check_ordering},
     {"barrier.wait", UNTYPED, "", BARRIER(wait_for_cluster, ORDERED), .needs = CLUSTER_SCOPE,
      .prepare = check_ordering},
-    {"membar", UNTYPED, "", .run = run_fence, .needs = ANY_SCOPE},
-    {"fence", UNTYPED, "", .run = run_fence, .allows = ORDERED, .needs = ANY_SCOPE},
+    {"membar", UNTYPED, "", .run = run_fence, .needs = ANY_SCOPE, .uses = USES_ORDERING},
+    {"fence", UNTYPED, "", .run = run_fence, .allows = ORDERED, .needs = ANY_SCOPE,
+     .uses = USES_ORDERING},
+    {"fence.proxy.async", UNTYPED, "", .run = run_nothing, .allows = IN_SPACE, .sm = 90,
+     .version = 80},
+    {"fence.proxy.alias", UNTYPED, "", .run = run_nothing, .version = 75},
     {0},
 };

@@ -2,6 +2,8 @@
  * Lanes that come early stop until the rest of their member mask has come, or exited. */
 #include "machine.h"
 
+#include <math.h>
+
 static void note_members(warp *w, const instruction *in, lane_mask lanes)
 {
     static const operand everyone = {.kind = IMMEDIATE, .value = ALL_LANES};
@@ -60,7 +62,7 @@ void run_collective(warp *w, const instruction *in, lane_mask lanes)
 
 static const instruction *gathered_at(const warp *w, unsigned lane)
 {
-    return &w->cluster->kernel->code[w->place[lane] - 1];
+    return &w->cluster->code[w->place[lane] - 1];
 }
 
 /* Lanes may meet from different instructions of one kind, unless those are .aligned. */
@@ -200,6 +202,33 @@ static void reduce(warp *w, const instruction *in, lane_mask lanes, reduction op
     }
 }
 
+typedef enum extreme { LEAST, MOST, LEAST_SIZE, MOST_SIZE } extreme;
+
+/* A NaN loses, unless .NaN is given, and +0 is above -0. */
+static void find_extreme(warp *w, const instruction *in, lane_mask lanes, extreme kind)
+{
+    bool wants_most = kind == MOST || kind == MOST_SIZE;
+
+    while (lanes) {
+        lane_mask group = w->members[FIRST_LANE(lanes)] & w->live;
+        float best = NAN;
+        bool has_nan = false;
+
+        for (EACH_LANE(lane, group)) {
+            float value = as_f32(w->offered[lane] & (kind >= LEAST_SIZE ? INT32_MAX : UINT32_MAX));
+
+            has_nan |= isnan(value);
+            if (isnan(best) || (wants_most ? value > best : value < best) ||
+                (value == best && !signbit(value) == wants_most))
+                best = value;
+        }
+        for (EACH_LANE(lane, lanes & group))
+            w->registers[in->operands->index][lane] =
+                isnan(best) || (has_nan && (in->flags & KEEP_NAN)) ? F32_NAN : f32_bits(best);
+        lanes &= ~group;
+    }
+}
+
 static void match(warp *w, const instruction *in, lane_mask lanes, vote_mode mode)
 {
     for (EACH_LANE(lane, lanes)) {
@@ -225,12 +254,6 @@ static void elect_leader(warp *w, const instruction *in, lane_mask lanes)
     }
 }
 
-#define FINISH(name, function, mode)                                                               \
-    static void name(warp *w, const instruction *in, lane_mask lanes)                              \
-    {                                                                                              \
-        function(w, in, lanes, mode);                                                              \
-    }
-
 FINISH(shuffle_up, shuffle, UP)
 FINISH(shuffle_down, shuffle, DOWN)
 FINISH(shuffle_butterfly, shuffle, BUTTERFLY)
@@ -245,6 +268,10 @@ FINISH(reduce_maximum, reduce, MAXIMUM)
 FINISH(reduce_and, reduce, AND)
 FINISH(reduce_or, reduce, OR)
 FINISH(reduce_xor, reduce, XOR)
+FINISH(find_least, find_extreme, LEAST)
+FINISH(find_most, find_extreme, MOST)
+FINISH(find_least_size, find_extreme, LEAST_SIZE)
+FINISH(find_most_size, find_extreme, MOST_SIZE)
 FINISH(match_any, match, ANY)
 FINISH(match_all, match, ALL)
 
@@ -268,6 +295,8 @@ static void run_active_mask(warp *w, const instruction *in, lane_mask lanes)
 #define SHUFFLE(function) ONLY(B32), "d|suuu", .run = run_offer, .finish = (function)
 #define VOTE(function) ONLY(PRED), "qpu", .run = run_vote, .finish = (function)
 #define REDUX(types, function) types, "dsu", .run = run_offer, .finish = (function), .sm = 80
+#define REDUX_F32(function)                                                                        \
+    ONLY(F32), "dsu", .run = run_offer, .finish = (function), .allows = KEEP_NAN, .sm = 100
 #define MATCH(shape, function)                                                                     \
     ONLY(B32) | ONLY(B64), shape, .run = run_offer, .finish = (function), .sm = 70
 
@@ -286,6 +315,10 @@ const opcode warp_opcodes[] = {
     {"redux.sync.and", REDUX(ONLY(B32), reduce_and)},
     {"redux.sync.or", REDUX(ONLY(B32), reduce_or)},
     {"redux.sync.xor", REDUX(ONLY(B32), reduce_xor)},
+    {"redux.sync.min", REDUX_F32(find_least)},
+    {"redux.sync.max", REDUX_F32(find_most)},
+    {"redux.sync.min.abs", REDUX_F32(find_least_size)},
+    {"redux.sync.max.abs", REDUX_F32(find_most_size)},
     {"match.any.sync", MATCH("nsu", match_any)},
     {"match.all.sync", MATCH("n|su", match_all)},
     {"elect.sync", UNTYPED, "n|u", .run = run_collective, .finish = elect_leader, .sm = 90,

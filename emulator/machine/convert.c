@@ -53,6 +53,24 @@ static uint64_t from_integer(uint64_t bits, const instruction *in)
     return round_integer(is_negative, is_negative ? -value : value, in->type, in->flags);
 }
 
+static uint64_t to_narrow(uint64_t bits, value_type from, const instruction *in)
+{
+    return round_narrow(clamp_float(float_value(bits, from), in->flags), in->type, in->flags);
+}
+
+static uint64_t to_narrow_pair(uint64_t high, uint64_t low, const instruction *in)
+{
+    value_type from = element_type(in->source_type);
+
+    return to_narrow(high, from, in) << type_bits(in->type) / 2 | to_narrow(low, from, in);
+}
+
+static uint64_t from_narrow(uint64_t bits, const instruction *in)
+{
+    return round_float(clamp_float(narrow_value(bits, in->source_type), in->flags),
+                       element_type(in->type), RN);
+}
+
 /* A result is widened by its type to fill its register. */
 #define CONVERSION(name, expression)                                                               \
     static void name(uint64_t *restrict out, const uint64_t *const *sources,                       \
@@ -100,6 +118,10 @@ CONVERSION(resize, a)
 CONVERSION(any_from_integer, from_integer(a, in))
 CONVERSION(any_from_float, from_float(a, in))
 CONVERSION(any_pair, from_float(a, in) << 16 | from_float(b, in))
+CONVERSION(f32_to_tf32, to_narrow(a, F32, in))
+CONVERSION(f32_to_narrow, to_narrow_pair(a, b, in))
+CONVERSION(halves_to_narrow, to_narrow_pair(a >> 16, a & 0xffff, in))
+CONVERSION(narrow_to_halves, from_narrow(a >> type_bits(in->source_type) / 2, in) << 16 | from_narrow(a, in))
 CONVERSION(f32_to_f16, nearest_f16(a))
 CONVERSION(f32_to_bf16, nearest_bf16(a))
 CONVERSION(f32_to_f16x2, nearest_f16(a) << 16 | nearest_f16(b))
@@ -135,14 +157,30 @@ static const char *check_rounding(instruction *in, requirement *least)
                : NULL;
 }
 
+static const char *check_finite(instruction *in, requirement *least)
+{
+    if (in->flags & SATFINITE)
+        least->version = 81;
+    return in->flags & (RN | RZ | RNA) ? NULL : "needs .rn or .rz";
+}
+
+static const char *check_narrow(instruction *in, requirement *least)
+{
+    (void)least;
+    return in->flags & SATFINITE ? NULL : "needs .satfinite";
+}
+
 enum {
     INTEGERS = INTEGER_TYPES | ONLY(U8) | ONLY(S8),
     HALVES = ONLY(F16) | ONLY(BF16),
     FLOATS = FLOAT_TYPES | HALVES,
+    FP8 = ONLY(E4M3X2) | ONLY(E5M2X2),
+    FP4_AND_FP6 = ONLY(E2M1X2) | ONLY(E2M3X2) | ONLY(E3M2X2),
 };
 
 #define CVT(to, from, shape, function)                                                             \
     "cvt", to, shape, .run = run_lanewise, .compute = (function), .source_types = (from)
+#define NARROWING .allows = RELU | SATFINITE, .needs = RN, .prepare = check_narrow
 
 /* The first row that fits is taken, so the quick cases lead. */
 const opcode convert_opcodes[] = {
@@ -154,14 +192,28 @@ const opcode convert_opcodes[] = {
     {CVT(ONLY(BF16), ONLY(F32), "vo", f32_to_bf16), .needs = RN, .sm = 80},
     {CVT(ONLY(F16X2), ONLY(F32), "doo", f32_to_f16x2), .needs = RN, .sm = 80},
     {CVT(ONLY(BF16X2), ONLY(F32), "doo", f32_to_bf16x2), .needs = RN, .sm = 80},
-    {CVT(ONLY(F16X2) | ONLY(BF16X2), ONLY(F32), "doo", any_pair), .allows = RELU, .needs = RN | RZ,
-     .sm = 80},
-    {CVT(HALVES, ONLY(F32), "vo", any_from_float), .allows = RN | RZ, .needs = RELU,
-     .prepare = check_rounding},
+    {CVT(ONLY(F16X2) | ONLY(BF16X2), ONLY(F32), "doo", any_pair), .allows = RELU | SATFINITE,
+     .needs = RN | RZ, .prepare = check_finite, .sm = 80},
+    {CVT(HALVES, ONLY(F32), "vo", any_from_float), .allows = RN | RZ, .needs = RELU | SATFINITE,
+     .prepare = check_finite},
     {CVT(INTEGERS, INTEGERS, "vo", any_from_integer), .needs = SAT},
     {CVT(FLOATS, INTEGERS, "vo", any_from_integer), .allows = ROUNDING | FTZ | SAT,
      .prepare = check_rounding},
     {CVT(INTEGERS | FLOATS, FLOATS, "vo", any_from_float),
      .allows = ROUNDING | INTEGER_ROUNDING | FTZ | SAT, .prepare = check_rounding},
+    {CVT(ONLY(TF32), ONLY(F32), "do", f32_to_tf32), .allows = SATFINITE, .needs = RNA,
+     .prepare = check_finite},
+    {CVT(ONLY(TF32), ONLY(F32), "do", f32_to_tf32), .allows = SATFINITE | RELU, .needs = RN | RZ,
+     .prepare = check_finite, .sm = 90},
+    {CVT(FP8, ONLY(F32), "voo", f32_to_narrow), NARROWING, .sm = 89},
+    {CVT(FP8, ONLY(F16X2), "vo", halves_to_narrow), NARROWING, .sm = 89},
+    {CVT(ONLY(F16X2), FP8, "do", narrow_to_halves), .allows = RELU, .needs = RN, .sm = 89},
+    {CVT(FP4_AND_FP6, ONLY(F32), "voo", f32_to_narrow), NARROWING, .sm = 100},
+    {CVT(ONLY(F16X2), FP4_AND_FP6, "do", narrow_to_halves), .allows = RELU, .needs = RN, .sm = 100},
+    {CVT(ONLY(UE8M0X2), ONLY(F32), "voo", f32_to_narrow), .allows = SATFINITE, .needs = RZ | RP,
+     .sm = 100},
+    {CVT(ONLY(UE8M0X2), ONLY(BF16X2), "vo", halves_to_narrow), .allows = SATFINITE,
+     .needs = RZ | RP, .sm = 100},
+    {CVT(ONLY(BF16X2), ONLY(UE8M0X2), "do", narrow_to_halves), .needs = RN, .sm = 100},
     {0},
 };

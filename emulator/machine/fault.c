@@ -27,7 +27,7 @@ void fault(const warp *w, const instruction *in, unsigned lane, CUresult result,
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    quote_line(quote, c->kernel->text, in->line);
+    quote_line(quote, c->kernel->program->text, in->line);
     snprintf(c->message, MESSAGE_BYTES, "%s; in %.100s, %s, PTX line %u: `%s`", cause,
              c->kernel->name, thread.text, in->line, quote);
     c->failure = result;

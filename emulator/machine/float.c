@@ -79,6 +79,14 @@ F32_OP(minimum_f32, smaller_f32(a, b, keeps_nan))
 F64_OP(minimum_f64, smaller_f64(a, b, keeps_nan))
 F32_OP(maximum_f32, larger_f32(a, b, keeps_nan))
 F64_OP(maximum_f64, larger_f64(a, b, keeps_nan))
+F32_OP(minimum_of_three_f32, smaller_f32(smaller_f32(a, b, keeps_nan), c, keeps_nan))
+F32_OP(maximum_of_three_f32, larger_f32(larger_f32(a, b, keeps_nan), c, keeps_nan))
+F32_OP(least_size_of_three_f32, smaller_f32(smaller_f32(fabsf(a), fabsf(b), keeps_nan), fabsf(c), keeps_nan))
+F32_OP(most_size_of_three_f32, larger_f32(larger_f32(fabsf(a), fabsf(b), keeps_nan), fabsf(c), keeps_nan))
+F32_OP(least_size_f32, smaller_f32(fabsf(a), fabsf(b), keeps_nan) * copysignf(1, a) * copysignf(1, b))
+F32_OP(most_size_f32, larger_f32(fabsf(a), fabsf(b), keeps_nan) * copysignf(1, a) * copysignf(1, b))
+F64_OP(least_size_f64, smaller_f64(fabs(a), fabs(b), keeps_nan) * copysign(1, a) * copysign(1, b))
+F64_OP(most_size_f64, larger_f64(fabs(a), fabs(b), keeps_nan) * copysign(1, a) * copysign(1, b))
 F32_OP(absolute_f32, fabsf(a))
 F64_OP(absolute_f64, fabs(a))
 F32_OP(fma_f32, fmaf(a, b, c))
@@ -121,18 +129,15 @@ static void read_sources(warp *w, const instruction *in, row spare[3], const uin
                                                      : sources[0];
 }
 
-static void run_float(warp *w, const instruction *in, lane_mask lanes)
+/* Gives `sources`' result, which is in `computed` or `spare`. */
+static uint64_t *compute_float(const instruction *in, value_type type, const uint64_t *sources[3],
+                               uint64_t *computed, row spare[3])
 {
-    row spare[3];
-    row flushed[3];
-    row computed;
     uint64_t *result = computed;
-    const uint64_t *sources[3];
 
-    read_sources(w, in, spare, sources);
     for (int i = 0; (in->flags & FTZ) && i < 3 && i < in->operand_count - 1; i++) {
-        flush_row(flushed[i], sources[i], in->type);
-        sources[i] = flushed[i];
+        flush_row(spare[i], sources[i], type);
+        sources[i] = spare[i];
     }
     if (in->flags & (RZ | RM | RP))
         fesetround(in->flags & RZ ? FE_TOWARDZERO : in->flags & RM ? FE_DOWNWARD : FE_UPWARD);
@@ -140,12 +145,56 @@ static void run_float(warp *w, const instruction *in, lane_mask lanes)
     if (in->flags & (RZ | RM | RP))
         fesetround(FE_TONEAREST);
     if (in->flags & FTZ) {
-        result = flushed[0];
-        flush_row(result, computed, in->type);
+        result = spare[0];
+        flush_row(result, computed, type);
     }
     for (int lane = 0; (in->flags & SAT) && lane < LANES; lane++)
         result[lane] = f32_bits((float)clamp_float(as_f32(result[lane]), SAT));
+    return result;
+}
+
+static void run_float(warp *w, const instruction *in, lane_mask lanes)
+{
+    row spare[3], flushed[3], computed;
+    const uint64_t *sources[3];
+
+    read_sources(w, in, spare, sources);
+    write_row(w, in->operands, compute_float(in, in->type, sources, computed, flushed), lanes);
+}
+
+static void run_float_pair(warp *w, const instruction *in, lane_mask lanes)
+{
+    row spare[3], halves[3], flushed[3], computed;
+    row result = {0};
+    const uint64_t *sources[3];
+
+    read_sources(w, in, spare, sources);
+    for (unsigned shift = 0; shift < 64; shift += 32) {
+        for (int i = 0; i < 3; i++)
+            for (int lane = 0; lane < LANES; lane++)
+                halves[i][lane] = sources[i][lane] >> shift;
+
+        const uint64_t *half = compute_float(
+            in, F32, (const uint64_t *[]){halves[0], halves[1], halves[2]}, computed, flushed);
+        for (int lane = 0; lane < LANES; lane++)
+            result[lane] |= half[lane] << shift;
+    }
     write_row(w, in->operands, result, lanes);
+}
+
+/* Every source but the last is a half. */
+static void run_mixed(warp *w, const instruction *in, lane_mask lanes)
+{
+    row spare[3], widened[2], flushed[3], computed;
+    const uint64_t *sources[3];
+
+    read_sources(w, in, spare, sources);
+    for (int i = 0; i < 2 && i < in->operand_count - 2; i++) {
+        for (int lane = 0; lane < LANES; lane++)
+            widened[i][lane] = f32_bits((float)float_value(sources[i][lane], in->source_type));
+        sources[i] = widened[i];
+    }
+    write_row(w, in->operands, compute_float(in, F32, sources, computed, flushed), lanes);
 }
 
 static const char *skip_unused_steps(instruction *in, requirement *least)
@@ -154,6 +203,15 @@ static const char *skip_unused_steps(instruction *in, requirement *least)
     if (!(in->flags & (FTZ | SAT | RZ | RM | RP)))
         in->run = run_lanewise;
     return NULL;
+}
+
+static const char *prepare_extreme(instruction *in, requirement *least)
+{
+    if (in->operand_count > 3) {
+        in->compute = in->compute == minimum_f32 ? minimum_of_three_f32 : maximum_of_three_f32;
+        *least = (requirement){100, 88};
+    }
+    return skip_unused_steps(in, least);
 }
 
 static uint64_t flush_if_asked(uint64_t bits, const instruction *in)
@@ -202,6 +260,14 @@ static void run_approximate(warp *w, const instruction *in, lane_mask lanes)
     name, ONLY(F32), shape, .run = run_float, .prepare = skip_unused_steps, .compute = function
 #define ON_F64(name, shape, function)                                                              \
     name, ONLY(F64), shape, .run = run_float, .prepare = skip_unused_steps, .compute = function
+#define EXTREME_F32(name, function)                                                                \
+    name, ONLY(F32), "dss?s", .run = run_float, .prepare = prepare_extreme, .compute = (function), \
+                              .allows = FTZ | KEEP_NAN
+#define ON_F32X2(name, shape, function)                                                            \
+    name, ONLY(F32X2), shape, .run = run_float_pair, .sm = 100, .compute = function
+#define MIXED(name, shape, function)                                                               \
+    name, ONLY(F32), shape, .run = run_mixed, .source_types = ONLY(F16) | ONLY(BF16), .sm = 100,   \
+                            .compute = function
 #define ON_F16(name, shape, function) name, F16_TYPES, shape, .run = run_half, .compute = function
 #define ON_BF16(name, shape, function) name, BF16_TYPES, shape, .run = run_half, .compute = function
 
@@ -226,8 +292,20 @@ const opcode float_opcodes[] = {
     {APPROX("tanh.approx", ONLY(F32), "ds", tanh_f32, TANH), .sm = 75},
     {ON_F32("neg", "ds", negate_f32), .allows = FTZ},
     {ON_F32("abs", "ds", absolute_f32), .allows = FTZ},
-    {ON_F32("min", "dss", minimum_f32), .allows = FTZ | KEEP_NAN},
-    {ON_F32("max", "dss", maximum_f32), .allows = FTZ | KEEP_NAN},
+    {EXTREME_F32("min", minimum_f32)},
+    {EXTREME_F32("max", maximum_f32)},
+    {ON_F32("min.abs", "dsss", least_size_of_three_f32), .allows = FTZ | KEEP_NAN, .sm = 100},
+    {ON_F32("max.abs", "dsss", most_size_of_three_f32), .allows = FTZ | KEEP_NAN, .sm = 100},
+    {ON_F32("min.xorsign.abs", "dss", least_size_f32), .allows = FTZ | KEEP_NAN, .sm = 86},
+    {ON_F32("max.xorsign.abs", "dss", most_size_f32), .allows = FTZ | KEEP_NAN, .sm = 86},
+
+    {ON_F32X2("add", "dss", add_f32), .allows = ROUNDING | FTZ},
+    {ON_F32X2("sub", "dss", subtract_f32), .allows = ROUNDING | FTZ},
+    {ON_F32X2("mul", "dss", multiply_f32), .allows = ROUNDING | FTZ},
+    {ON_F32X2("fma", "dsss", fma_f32), .allows = FTZ, .needs = ROUNDING},
+    {MIXED("add", "dos", add_f32), .allows = ROUNDING | SAT},
+    {MIXED("sub", "dos", subtract_f32), .allows = ROUNDING | SAT},
+    {MIXED("fma", "doos", fma_f32), .allows = SAT, .needs = ROUNDING},
 
     {ON_F64("add", "dss", add_f64), .allows = ROUNDING},
     {ON_F64("sub", "dss", subtract_f64), .allows = ROUNDING},
@@ -253,6 +331,8 @@ const opcode float_opcodes[] = {
     {ON_F16("abs", "ds", absolute_f64), .allows = FTZ},
     {ON_F16("min", "dss", minimum_f64), .allows = FTZ | KEEP_NAN, .sm = 80},
     {ON_F16("max", "dss", maximum_f64), .allows = FTZ | KEEP_NAN, .sm = 80},
+    {ON_F16("min.xorsign.abs", "dss", least_size_f64), .allows = FTZ | KEEP_NAN, .sm = 86},
+    {ON_F16("max.xorsign.abs", "dss", most_size_f64), .allows = FTZ | KEEP_NAN, .sm = 86},
     {APPROX("ex2.approx", F16_TYPES, "ds", exp2_f64, EXP2), .sm = 75},
     {APPROX("tanh.approx", F16_TYPES, "ds", tanh_f64, TANH), .sm = 75},
 
@@ -264,6 +344,8 @@ const opcode float_opcodes[] = {
     {ON_BF16("abs", "ds", absolute_f64), .sm = 80},
     {ON_BF16("min", "dss", minimum_f64), .allows = KEEP_NAN, .sm = 80},
     {ON_BF16("max", "dss", maximum_f64), .allows = KEEP_NAN, .sm = 80},
+    {ON_BF16("min.xorsign.abs", "dss", least_size_f64), .allows = KEEP_NAN, .sm = 86},
+    {ON_BF16("max.xorsign.abs", "dss", most_size_f64), .allows = KEEP_NAN, .sm = 86},
     {APPROX("ex2.approx", BF16_TYPES, "ds", exp2_f64, EXP2), .needs = FTZ, .sm = 90},
     {APPROX("tanh.approx", BF16_TYPES, "ds", tanh_f64, TANH), .sm = 90},
     {0},

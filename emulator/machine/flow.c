@@ -4,6 +4,9 @@
 /* A warp gives way after this many instructions, in case it is waiting on another. */
 enum { TURN_STEPS = 1 << 16 };
 
+/* Lanes give way sooner once they have found the same in memory this many times over. */
+enum { SPIN_COUNT = 4 };
+
 void park(warp *w, lane_mask lanes, uint32_t place)
 {
     for (EACH_LANE(lane, lanes))
@@ -12,7 +15,15 @@ void park(warp *w, lane_mask lanes, uint32_t place)
     w->stop = 0;
 }
 
-static void run_branch(warp *w, const instruction *in, lane_mask lanes)
+void notice_spin(warp *w, const instruction *in, const uint8_t *place, uint64_t value)
+{
+    if (w->spin.at != in || w->spin.place != place || w->spin.value != value)
+        w->spin = (spin){in, place, value, 0};
+    if (++w->spin.count == SPIN_COUNT)
+        w->stop = 0;
+}
+
+void run_branch(warp *w, const instruction *in, lane_mask lanes)
 {
     uint32_t target = in->operands->index;
 
@@ -26,7 +37,28 @@ static void run_branch(warp *w, const instruction *in, lane_mask lanes)
     w->next = target;
 }
 
-static void run_exit(warp *w, const instruction *in, lane_mask lanes)
+void run_branch_table(warp *w, const instruction *in, lane_mask lanes)
+{
+    park(w, lanes, in->operands->index);
+}
+
+static void run_indexed_branch(warp *w, const instruction *in, lane_mask lanes)
+{
+    uint32_t start = in->operands->index;
+    const instruction *table = &w->cluster->code[start];
+    uint32_t count = table->run == run_branch_table ? table->operands->index - start - 1 : 0;
+
+    for (EACH_LANE(lane, lanes)) {
+        uint32_t index = lane_value(w, &in->operands[1], lane);
+
+        if (index >= count)
+            fault(w, in, lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                  "branch to target %u of a table of %u", index, count);
+        park(w, LANE(lane), table[1 + index].operands->index);
+    }
+}
+
+void run_exit(warp *w, const instruction *in, lane_mask lanes)
 {
     if (lanes & ~w->independent)
         fault(w, in, FIRST_LANE(lanes & ~w->independent), CUDA_ERROR_LAUNCH_FAILED,
@@ -47,7 +79,7 @@ static void run_dependency_wait(warp *w, const instruction *in, lane_mask lanes)
     w->independent |= lanes;
 }
 
-static void run_nothing(warp *w, const instruction *in, lane_mask lanes)
+void run_nothing(warp *w, const instruction *in, lane_mask lanes)
 {
     (void)w, (void)in, (void)lanes;
 }
@@ -57,15 +89,36 @@ static lane_mask ready_lanes(const warp *w)
     return w->live & ~w->gathering & ~w->polling;
 }
 
-/* Activates the lanes that are furthest behind, to run until they catch up with others. */
+static lane_mask deepest_lanes(const warp *w, lane_mask lanes)
+{
+    lane_mask deepest = 0;
+    uint32_t depth = 0;
+
+    for (EACH_LANE(lane, lanes)) {
+        if (w->stacks[lane].depth > depth) {
+            depth = w->stacks[lane].depth;
+            deepest = 0;
+        }
+        deepest |= w->stacks[lane].depth == depth ? LANE(lane) : 0;
+    }
+    return deepest;
+}
+
+/* Activates the lanes that are furthest behind, to run until they catch up with others. Those in a
+ * call are behind those that are not. */
 static void choose_lanes(warp *w)
 {
     lane_mask ready = ready_lanes(w);
 
+    if (!(ready & ~w->yielding))
+        w->yielding = 0;
+    ready &= ~w->yielding;
     if (w->active == ready) {
         w->stop = UINT32_MAX;
         return;
     }
+    if (w->cluster->kernel->uses & USES_CALLS)
+        ready = deepest_lanes(w, ready);
     park(w, w->active, w->next);
     w->next = w->stop = UINT32_MAX;
     for (EACH_LANE(lane, ready)) {
@@ -85,7 +138,7 @@ static void choose_lanes(warp *w)
 
 static uint32_t run_active_lanes(warp *w)
 {
-    const instruction *code = w->cluster->kernel->code;
+    const instruction *code = w->cluster->code;
     const lane_mask *predicates = w->predicates;
     lane_mask active = w->active;
     instruction_counts *profile = w->cluster->job->profile;
@@ -117,7 +170,7 @@ bool run_warp(warp *w)
     while (ready_lanes(w) && !w->blocked_at && c->steps - start < TURN_STEPS) {
         choose_lanes(w);
         if (c->steps > c->job->instruction_limit)
-            fault(w, &c->kernel->code[w->next], FIRST_LANE(w->active), CUDA_ERROR_LAUNCH_FAILED,
+            fault(w, &c->code[w->next], FIRST_LANE(w->active), CUDA_ERROR_LAUNCH_FAILED,
                   "runaway loop: the block is over the limit of %llu warp instructions",
                   (unsigned long long)c->job->instruction_limit);
         c->steps += run_active_lanes(w);
@@ -127,15 +180,21 @@ bool run_warp(warp *w)
             finish_polls(w);
         if (!w->live)
             retire_warp(w);
+        if (w->spin.count >= SPIN_COUNT) {
+            w->spin.count = 0;
+            w->yielding |= w->active;
+            break;
+        }
     }
     return c->steps != start;
 }
 
-/* The parser ends every entry with the first row. */
 const opcode flow_opcodes[] = {
-    {"ret", UNTYPED, "", .run = run_exit, .allows = UNIFORM},
+    {"ret", UNTYPED, "r", .run = run_exit, .allows = UNIFORM},
     {"exit", UNTYPED, "", .run = run_exit},
     {"bra", UNTYPED, "l", .run = run_branch, .allows = UNIFORM},
+    {"brx.idx", UNTYPED, "b", .run = run_indexed_branch, .allows = UNIFORM},
+    {"call", UNTYPED, "c", .run = run_call, .allows = UNIFORM, .uses = USES_CALLS},
     {"trap", UNTYPED, "", .run = run_trap},
     {"griddepcontrol.wait", UNTYPED, "", .run = run_dependency_wait, .sm = 90},
     {"griddepcontrol.launch_dependents", UNTYPED, "", .run = run_nothing, .sm = 90},
@@ -143,6 +202,11 @@ const opcode flow_opcodes[] = {
     {"prefetch", UNTYPED, "g", .run = run_nothing, .allows = IN_SPACE, .needs = CACHE_HINT},
     {"prefetch.L1", UNTYPED, "g", .run = run_nothing, .allows = IN_SPACE},
     {"prefetch.L2", UNTYPED, "g", .run = run_nothing, .allows = IN_SPACE},
+    {"prefetchu.L1", UNTYPED, "g", .run = run_nothing},
+    {"cp.async.bulk.prefetch.L2", UNTYPED, "gu?*", .run = run_nothing, .allows = CACHE_POLICY,
+     .needs = IN_SPACE, .sm = 90, .version = 80},
+    {"setmaxnreg.inc.sync", ONLY(U32), "i", .run = run_nothing, .needs = ALIGNED, .sm = 90},
+    {"setmaxnreg.dec.sync", ONLY(U32), "i", .run = run_nothing, .needs = ALIGNED, .sm = 90},
     {"createpolicy.fractional", ONLY(B64), "d?f", .run = run_nothing, .needs = CACHE_HINT},
     {0},
 };

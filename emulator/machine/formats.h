@@ -61,10 +61,34 @@ static inline uint64_t f64_bits(double value)
         .bits;
 }
 
-/* The type of each half of a pair, or the type itself. */
-static inline value_type element_type(value_type type)
+/* PTX leaves division by zero to the machine. Here every bit is set. */
+static inline uint64_t quotient(uint64_t a, uint64_t b, bool has_sign)
 {
-    return type == F16X2 ? F16 : type == BF16X2 ? BF16 : type;
+    if (!b)
+        return UINT64_MAX;
+    if (!has_sign)
+        return a / b;
+    return b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
+}
+
+/* Of integers that have been widened to 64 bits. */
+static inline uint64_t high_product(uint64_t a, uint64_t b, unsigned bits, bool has_sign)
+{
+    if (bits < 64)
+        return a * b >> bits;
+
+    uint64_t middle = (a >> 32) * (uint32_t)b + ((uint64_t)(uint32_t)a * (uint32_t)b >> 32);
+    uint64_t high = (a >> 32) * (b >> 32) + (middle >> 32) +
+                    (((uint32_t)a * (b >> 32) + (uint32_t)middle) >> 32);
+    return has_sign ? high - (a >> 63 ? b : 0) - (b >> 63 ? a : 0) : high;
+}
+
+static inline int64_t clamp_integer(int64_t value, unsigned bits, bool has_sign)
+{
+    int64_t most = (int64_t)low_bits(bits - has_sign);
+    int64_t least = has_sign ? ~most : 0;
+
+    return value > most ? most : value < least ? least : value;
 }
 
 /* These take F16, BF16, F32 or F64. `flags` give the rounding, which is to nearest by default. */
@@ -72,6 +96,10 @@ double float_value(uint64_t bits, value_type type);
 uint64_t round_float(double value, value_type type, uint32_t flags);
 uint64_t round_integer(bool negative, uint64_t magnitude, value_type type, uint32_t flags);
 uint64_t flush_subnormal(uint64_t bits, value_type type);
+
+/* These take one element of the packed types of 8 bits and fewer. round_narrow() takes TF32 too. */
+double narrow_value(uint64_t bits, value_type type);
+uint64_t round_narrow(double value, value_type type, uint32_t flags);
 
 /* Applies .sat or .relu. */
 double clamp_float(double value, uint32_t flags);

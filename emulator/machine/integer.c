@@ -24,27 +24,6 @@ static inline bool is_less(uint64_t a, uint64_t b, bool has_sign)
     return has_sign ? (int64_t)a < (int64_t)b : a < b;
 }
 
-static inline uint64_t high_product(uint64_t a, uint64_t b, unsigned bits, bool has_sign)
-{
-    if (bits < 64)
-        return a * b >> bits;
-
-    uint64_t middle = (a >> 32) * (uint32_t)b + ((uint64_t)(uint32_t)a * (uint32_t)b >> 32);
-    uint64_t high = (a >> 32) * (b >> 32) + (middle >> 32) +
-                    (((uint32_t)a * (b >> 32) + (uint32_t)middle) >> 32);
-    return has_sign ? high - (a >> 63 ? b : 0) - (b >> 63 ? a : 0) : high;
-}
-
-/* PTX leaves division by zero to the machine. Here every bit is set. */
-static inline uint64_t quotient(uint64_t a, uint64_t b, bool has_sign)
-{
-    if (!b)
-        return UINT64_MAX;
-    if (!has_sign)
-        return a / b;
-    return b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
-}
-
 static inline uint64_t shifted_right(uint64_t a, uint32_t count, bool has_sign)
 {
     if (has_sign)
@@ -86,6 +65,52 @@ static inline uint64_t permuted(uint64_t pair, uint64_t selectors)
         result |= (selectors & 8 ? (byte >> 7) * 0xff : byte) << 8 * i;
     }
     return result;
+}
+
+/* prmt's modes. Each has four selectors, and c picks one. */
+enum { FORWARD, BACKWARD, REPEAT_BYTE, CLAMP_LEFT, CLAMP_RIGHT, REPEAT_HALF };
+
+static inline uint64_t selector_of(unsigned mode, uint64_t c)
+{
+    static const uint16_t selectors[][4] = {[FORWARD] = {0x3210, 0x4321, 0x5432, 0x6543},
+                                            [BACKWARD] = {0x5670, 0x6701, 0x7012, 0x0123},
+                                            [REPEAT_BYTE] = {0x0000, 0x1111, 0x2222, 0x3333},
+                                            [CLAMP_LEFT] = {0x3210, 0x3211, 0x3222, 0x3333},
+                                            [CLAMP_RIGHT] = {0x0000, 0x1110, 0x2210, 0x3210},
+                                            [REPEAT_HALF] = {0x1010, 0x3232, 0x1010, 0x3232}};
+
+    return selectors[mode][c & 3];
+}
+
+enum { WRAPS, CLAMPS };
+
+static inline uint8_t limited(uint32_t count, unsigned mode)
+{
+    return mode == WRAPS ? count % 32 : count < 32 ? count : 32;
+}
+
+/* The `variant` is where the 32 bits start in the product's 48. */
+static inline uint64_t product_of_24(uint64_t a, uint64_t b, bool has_sign, unsigned start)
+{
+    return field_of(field_of(a, 0, 24, has_sign) * field_of(b, 0, 24, has_sign), start, 32,
+                    has_sign);
+}
+
+static inline uint64_t saturated_sum(uint64_t a, uint64_t b)
+{
+    return clamp_integer((int64_t)(int32_t)a + (int32_t)b, 32, true);
+}
+
+static inline uint64_t nth_set_bit(uint32_t mask, uint32_t base, int32_t offset)
+{
+    int64_t left = offset < 0 ? -(int64_t)offset : offset;
+
+    if (!offset)
+        return base < 32 && (mask >> base & 1) ? base : UINT32_MAX;
+    for (uint32_t at = base; at < 32; at += offset < 0 ? -1 : 1)
+        if ((mask >> at & 1) && !--left)
+            return at;
+    return UINT32_MAX;
 }
 
 static inline uint64_t reversed(uint64_t a, unsigned bits)
@@ -147,6 +172,17 @@ INTEGER_OP(find_shift, 32, top_bit(a, sign) >> 63 ? UINT64_MAX : bits - 1 - top_
 INTEGER_OP(count_bits, 32, __builtin_popcountll(a))
 INTEGER_OP(reverse_bits, bits, reversed(a, bits))
 INTEGER_OP(look_up_bits, bits, looked_up(a, b, RAW(2), RAW(3)))
+INTEGER_OP(permute_by_mode, bits, permuted(b << 32 | a, selector_of(in->variant, RAW(2))))
+INTEGER_OP(add_saturated, bits, saturated_sum(a, b))
+INTEGER_OP(subtract_saturated, bits, clamp_integer((int64_t)(a - b), 32, true))
+INTEGER_OP(multiply_add_high_saturated, bits, saturated_sum(a * b >> 32, RAW(2)))
+INTEGER_OP(multiply_24, bits, product_of_24(a, b, sign, in->variant))
+INTEGER_OP(multiply_add_24, bits, product_of_24(a, b, sign, in->variant) + RAW(2))
+INTEGER_OP(multiply_add_24_saturated, bits, saturated_sum(product_of_24(a, b, sign, 16), RAW(2)))
+INTEGER_OP(add_distance, bits, RAW(2) + (is_less(a, b, sign) ? b - a : a - b))
+INTEGER_OP(find_nth_bit, bits, nth_set_bit(a, b, (int32_t)RAW(2)))
+INTEGER_OP(extend_field, bits, field_of(a, 0, limited(b, in->variant), sign))
+INTEGER_OP(make_mask, bits, low_bits(limited(b, in->variant)) << limited(a, in->variant))
 INTEGER_OP(copy_sign, bits, (a & ~(mask >> 1)) | (b & mask >> 1))
 // clang-format on
 
@@ -164,12 +200,9 @@ static const char *prepare_shift(instruction *in, requirement *least)
     return NULL;
 }
 
-#define LANEWISE(function) .run = run_lanewise, .compute = (function)
-
 enum {
     NARROW_TYPES = ONLY(U16) | ONLY(U32) | ONLY(S16) | ONLY(S32),
     WORD_BITS = ONLY(B32) | ONLY(B64),
-    WORD_INTEGERS = ONLY(U32) | ONLY(U64) | ONLY(S32) | ONLY(S64),
 };
 
 const opcode integer_opcodes[] = {
@@ -208,6 +241,26 @@ const opcode integer_opcodes[] = {
     {"bfind.shiftamt", WORD_INTEGERS, "ns", LANEWISE(find_shift)},
     {"popc", WORD_BITS, "ns", LANEWISE(count_bits)},
     {"brev", WORD_BITS, "ds", LANEWISE(reverse_bits)},
+    {"prmt.f4e", ONLY(B32), "dsss", LANEWISE(permute_by_mode), .variant = FORWARD},
+    {"prmt.b4e", ONLY(B32), "dsss", LANEWISE(permute_by_mode), .variant = BACKWARD},
+    {"prmt.rc8", ONLY(B32), "dsss", LANEWISE(permute_by_mode), .variant = REPEAT_BYTE},
+    {"prmt.ecl", ONLY(B32), "dsss", LANEWISE(permute_by_mode), .variant = CLAMP_LEFT},
+    {"prmt.ecr", ONLY(B32), "dsss", LANEWISE(permute_by_mode), .variant = CLAMP_RIGHT},
+    {"prmt.rc16", ONLY(B32), "dsss", LANEWISE(permute_by_mode), .variant = REPEAT_HALF},
+    {"add", ONLY(S32), "dss", LANEWISE(add_saturated), .needs = SAT},
+    {"sub", ONLY(S32), "dss", LANEWISE(subtract_saturated), .needs = SAT},
+    {"mad.hi", ONLY(S32), "dsss", LANEWISE(multiply_add_high_saturated), .needs = SAT},
+    {"mul24.lo", INTEGERS_32, "dss", LANEWISE(multiply_24)},
+    {"mul24.hi", INTEGERS_32, "dss", LANEWISE(multiply_24), .variant = 16},
+    {"mad24.lo", INTEGERS_32, "dsss", LANEWISE(multiply_add_24)},
+    {"mad24.hi", INTEGERS_32, "dsss", LANEWISE(multiply_add_24), .variant = 16},
+    {"mad24.hi", ONLY(S32), "dsss", LANEWISE(multiply_add_24_saturated), .needs = SAT},
+    {"sad", INTEGER_TYPES, "dsss", LANEWISE(add_distance)},
+    {"fns", ONLY(B32), "dsss", LANEWISE(find_nth_bit)},
+    {"szext.wrap", INTEGERS_32, "dsu", LANEWISE(extend_field), .variant = WRAPS, .version = 76},
+    {"szext.clamp", INTEGERS_32, "dsu", LANEWISE(extend_field), .variant = CLAMPS, .version = 76},
+    {"bmsk.wrap", ONLY(B32), "dss", LANEWISE(make_mask), .variant = WRAPS, .version = 76},
+    {"bmsk.clamp", ONLY(B32), "dss", LANEWISE(make_mask), .variant = CLAMPS, .version = 76},
     {"copysign", FLOAT_TYPES, "dss", LANEWISE(copy_sign)},
     {0},
 };

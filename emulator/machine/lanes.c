@@ -24,9 +24,10 @@ static void read_thread_id(const warp *w, uint64_t dimension, uint64_t *out)
     }
 }
 
-static uint32_t uniform_special(const warp *w, const operand *source)
+static uint64_t uniform_special(const warp *w, const operand *source)
 {
-    const launch_shape *shape = &w->cluster->job->shape;
+    const launch *job = w->cluster->job;
+    const launch_shape *shape = &job->shape;
     uint64_t i = source->value;
 
     switch (source->index) {
@@ -50,8 +51,22 @@ static uint32_t uniform_special(const warp *w, const operand *source)
         return w->block->rank;
     case CLUSTER_NCTARANK:
         return w->cluster->block_count;
-    default:
+    case DYNAMIC_SMEM_SIZE:
         return shape->dynamic_shared_bytes;
+    case TOTAL_SMEM_SIZE:
+        return w->cluster->shared_bytes;
+    case NWARPID:
+        return 64;
+    case SMID:
+        return (w->block->id[0] + w->block->id[1] + w->block->id[2]) % job->multiprocessors;
+    case NSMID:
+        return job->multiprocessors;
+    case CLOCK:
+        return job->counts.warp_instructions;
+    case CLOCK_HI:
+        return job->counts.warp_instructions >> 32;
+    default:
+        return source->index == GRIDID;
     }
 }
 
@@ -63,9 +78,23 @@ static lane_mask lanes_beside(uint32_t special, unsigned lane)
     return masks[special - LANEMASK_EQ];
 }
 
+static uint64_t shared_address(const warp *w, uint32_t id)
+{
+    const variable *found = w->cluster->kernel->spaces[SHARED].variables;
+
+    while (found->id != id)
+        found++;
+    return found->address;
+}
+
 void read_special(const warp *w, const operand *source, uint64_t *out)
 {
-    if (source->index == TID) {
+    if (source->kind == IN_FRAME) {
+        for (unsigned lane = 0; lane < LANES; lane++)
+            out[lane] = frame_address(w, lane) + source->value;
+    } else if (source->kind == IN_SHARED) {
+        read_row(w, &(operand){.value = shared_address(w, source->index) + source->value}, out);
+    } else if (source->index == TID) {
         read_thread_id(w, source->value, out);
     } else if (source->index == LANEID || source->index >= LANEMASK_EQ) {
         for (unsigned lane = 0; lane < LANES; lane++)

@@ -4,6 +4,8 @@
 
 #include "ptx/program.h"
 
+#include <stdio.h>
+
 /* Warp instructions that one block, or one cluster, may execute. */
 enum { INSTRUCTION_LIMIT = 1 << 28 };
 
@@ -37,13 +39,15 @@ typedef struct instruction_counts {
 } instruction_counts;
 
 typedef struct launch {
-    const kernel *kernel;
+    const routine *kernel;
     launch_shape shape;
     block_order order;
     uint8_t *parameters;
     region *regions;
     size_t region_count;
     uint64_t instruction_limit;
+    uint32_t multiprocessors;
+    FILE *output;                /* for printf */
     int error_sign;              /* 1 or -1 for the worst that .approx instructions may do */
     bool counts_requests;        /* sectors and bank conflicts */
     launch_counts counts;        /* added to */

@@ -12,6 +12,12 @@
 
 enum { LANES = 32, BARRIERS = 16, MBARRIERS = 64, MAX_CLUSTER_BLOCKS = 8 };
 
+/* Of one thread's calls. The variables are as many as 32-bit addresses can tell apart. */
+enum { MAX_CALL_DEPTH = 1024, MAX_STACK_BYTES = 512 << 10, MAX_STACK_VARIABLES = 1 << 13 };
+
+/* What registers and local memory hold at first: a NaN in every float type. */
+enum { POISON = 0xff };
+
 #define ALL_LANES UINT32_MAX
 #define LANE(index) ((lane_mask)1 << (index))
 #define FIRST_LANE(lanes) ((unsigned)__builtin_ctz(lanes))
@@ -81,6 +87,21 @@ typedef struct copy_queue {
     uint32_t open_group[LANES];
 } copy_queue;
 
+typedef struct call_stack {
+    uint8_t *bytes;
+    uint32_t capacity, used;
+    uint32_t top; /* where the last frame starts */
+    uint32_t depth;
+} call_stack;
+
+/* A load or atomic that keeps finding the same: its lanes are waiting for another thread. */
+typedef struct spin {
+    const instruction *at;
+    const uint8_t *place;
+    uint64_t value;
+    unsigned count;
+} spin;
+
 struct warp {
     row *registers;
     lane_mask *predicates;
@@ -94,6 +115,7 @@ struct warp {
     lane_mask active;      /* running now, at `next` */
     lane_mask gathering;   /* stopped just past a collective, until its other lanes come */
     lane_mask polling;     /* stopped just past a wait, until its mbarrier's phase completes */
+    lane_mask yielding;    /* spinning, so other lanes go first */
     lane_mask independent; /* past griddepcontrol.wait, or in no need of it */
     uint32_t next;
     uint32_t stop; /* where other lanes wait, or 0 once `active` has changed */
@@ -103,9 +125,14 @@ struct warp {
     mbarrier *polled[LANES];
     lane_mask polled_parities;
     uint32_t arrivals, waits; /* at the cluster's barrier */
+    lane_mask carry;
+    spin spin;
+    call_stack stacks[LANES];
 
     uint32_t time;
-    vector_clock known, fenced;
+    vector_clock known;
+    vector_clock fenced, fenced_in_block; /* by its last fence that reaches so far */
+    vector_clock observed; /* through relaxed atomics, and known after the next fence */
     bool has_lane_order;
     uint32_t (*known_by_lane)[LANES]; /* a clock over lanes for each lane, when has_lane_order */
     bool stores_collided;
@@ -122,7 +149,8 @@ typedef struct request {
 
 struct cluster {
     launch *job;
-    const kernel *kernel;
+    const routine *kernel;
+    const instruction *code;
     workspace *space;
     uint32_t id[3];
     uint32_t block_count, warps_per_block, warp_count, clock_length;
@@ -132,6 +160,7 @@ struct cluster {
     uint64_t first_shared_access;
     uint32_t phase; /* cluster barriers completed */
     vector_clock arriving, arrived;
+    vector_clock signalled; /* released through any atomic in shared memory */
     uint64_t steps;
     uint32_t timeouts; /* of waits, since an mbarrier last changed */
     request request;
@@ -145,13 +174,14 @@ void read_special(const warp *w, const operand *source, uint64_t *out);
 void thread_id(const warp *w, unsigned lane, uint32_t id[3]);
 void write_row(warp *w, const operand *result, const uint64_t *values, lane_mask lanes);
 step_function run_lanewise;
+#define LANEWISE(function) .run = run_lanewise, .compute = (function)
 
 /* Gives a source's value in each lane, using `spare` unless it is a register. */
 static inline const uint64_t *read_row(const warp *w, const operand *source, uint64_t *spare)
 {
     if (source->kind == REGISTER)
         return w->registers[source->index];
-    if (source->kind == SPECIAL) {
+    if (source->kind != IMMEDIATE) {
         read_special(w, source, spare);
         return spare;
     }
@@ -160,6 +190,13 @@ static inline const uint64_t *read_row(const warp *w, const operand *source, uin
     for (int lane = 0; lane < LANES; lane++)
         spare[lane] = value;
     return spare;
+}
+
+static inline uint64_t lane_value(const warp *w, const operand *source, unsigned lane)
+{
+    row spare;
+
+    return source->kind == IMMEDIATE ? source->value : read_row(w, source, spare)[lane];
 }
 
 static inline lane_mask read_mask(const warp *w, const operand *source)
@@ -175,6 +212,20 @@ static inline void write_mask(warp *w, const operand *result, lane_mask value, l
 /* flow.c */
 bool run_warp(warp *w); /* gives whether it did anything */
 void park(warp *w, lane_mask lanes, uint32_t place);
+void notice_spin(warp *w, const instruction *in, const uint8_t *place, uint64_t value);
+
+/* calls.c */
+step_function run_call;
+uint64_t frame_address(const warp *w, unsigned lane);
+/* Gives the storage of the local variable around an address, or NULL. */
+uint8_t *find_local(const warp *w, unsigned lane, uint64_t address, variable *found);
+
+/* builtins.c. Each argument has a word to itself. */
+typedef struct builtin {
+    const char *name;
+    unsigned argument_count;
+    uint64_t (*call)(warp *w, const instruction *in, unsigned lane, const uint64_t *arguments);
+} builtin;
 
 /* fault.c. A fault ends the launch, by a jump back to run_launch(). */
 typedef struct thread_name {
@@ -188,6 +239,12 @@ _Noreturn void fault(const warp *w, const instruction *in, unsigned lane, CUresu
 enum { NAMED_LANES, WHOLE_WARP, ALIGNED_WARP };
 step_function run_collective;
 void finish_gathered(warp *w);
+
+#define FINISH(name, function, mode)                                                               \
+    static void name(warp *w, const instruction *in, lane_mask lanes)                              \
+    {                                                                                              \
+        function(w, in, lanes, mode);                                                              \
+    }
 
 /* barriers.c. The first two give whether they let a warp go on. */
 bool release_block(block *b);
@@ -212,16 +269,12 @@ typedef struct access {
     uint32_t bytes;
     uint32_t alignment;
     bool extends_request; /* more lanes of the access before it */
+    bool is_strong;       /* .relaxed, .acquire or .release: it does not race with atomics */
+    const uint64_t *const *values; /* of a store: a row for each element of its vector */
 } access;
 
 /* A shared::cluster address holds its block's rank, plus 1, above these bits. */
 enum { RANK_SHIFT = 27 };
-
-/* Where a space lies among generic addresses: beyond any host pointer. */
-static inline uint64_t window_of(state_space space)
-{
-    return space >= GLOBAL ? 0 : (UINT64_C(0x7e000000) + (space > SHARED ? SHARED : space)) << 32;
-}
 
 typedef struct shared_place {
     block *owner;
@@ -229,15 +282,26 @@ typedef struct shared_place {
     uint32_t offset;
 } shared_place;
 
+state_space space_of(uint64_t generic);
+
 /* Checks only that one lane's access lies within a shared variable. */
 shared_place locate_shared(warp *w, const access *wanted, unsigned lane);
 
 /* Checks and counts an access, and gives each lane's place in host memory. */
 void resolve(warp *w, const access *wanted, lane_mask lanes, uint8_t *host[LANES]);
 
-/* memory.c. Gives what one lane of an `st` stores, or false for any other instruction. */
-enum { MAX_ACCESS_BYTES = 32 };
-bool read_stored_bytes(const warp *w, const instruction *in, unsigned lane, uint8_t *bytes);
+/* memory.c */
+enum { MAX_VECTOR = 8, MAX_ACCESS_BYTES = 32 };
+void store_values(warp *w, const access *wanted, lane_mask lanes);
+void gather_stored_bytes(const access *wanted, unsigned lane, uint8_t *bytes);
+
+/* async_copy.c. Hands a lane's copies over to an mbarrier. */
+void complete_copies_through(warp *w, unsigned lane, const mbarrier *signalled);
+enum { BULK_UNIT = 16 };
+uint32_t bulk_bytes(warp *w, const instruction *in, unsigned lane);
+/* Checks one unit of a bulk copy's source, for a LOAD, or of its target. */
+uint8_t *resolve_bulk_unit(warp *w, const instruction *in, unsigned lane, access_kind kind,
+                           uint32_t past);
 
 /* requests.c */
 void count_sector(request *asked, region *r, uint64_t address);
@@ -264,5 +328,8 @@ void join_clocks(const cluster *c, vector_clock into, const uint32_t *from);
 void clear_clock(const cluster *c, vector_clock clock);
 void release_into(warp *w, vector_clock clock);
 void order_lanes(warp *w, lane_mask lanes);
+/* For an atomic or strong access that has just been made in shared memory. */
+void order_through_memory(warp *w, const access *made);
+void start_reserved_shared(block *b);
 
 #endif

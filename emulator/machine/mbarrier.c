@@ -1,4 +1,4 @@
-/* mbarriers, and st.async, which signals one. The bytes of an st.async move at once, but only a
+/* mbarriers, and the stores and copies that signal one. Their bytes move at once, but only a
  * wait for their phase makes them safe to touch. A lane whose wait would give false stops until the
  * phase completes, or until nothing else can run. */
 #include "machine.h"
@@ -9,17 +9,10 @@ enum { MBARRIER_BYTES = 8, MOST_COUNT = (1 << 20) - 1, MOST_TIMEOUTS = 4096 };
 
 /* An instruction's `variant`. */
 enum { BY_STATE, BY_PARITY };
-enum { COUNTS_ARRIVALS, EXPECTS_BYTES };
+enum { COUNTS_ARRIVALS, EXPECTS_BYTES = 1, DROPS = 2, COMPLETES_BYTES = 4 };
 
 #define misuse(now, ...)                                                                           \
     fault((now)->by, (now)->at, (now)->lane, CUDA_ERROR_LAUNCH_FAILED, __VA_ARGS__)
-
-static uint32_t lane_value(const warp *w, const operand *source, unsigned lane)
-{
-    row spare;
-
-    return read_row(w, source, spare)[lane];
-}
 
 static uint32_t phase_of(const mbarrier *m)
 {
@@ -28,8 +21,8 @@ static uint32_t phase_of(const mbarrier *m)
 
 static shared_place locate(warp *w, const event *now, const operand *address, bool may_be_remote)
 {
-    access wanted = {now->at,        address,        now->at->space, MBARRIER,
-                     MBARRIER_BYTES, MBARRIER_BYTES, false};
+    access wanted = {now->at,  address,        now->at->space,
+                     MBARRIER, MBARRIER_BYTES, .alignment = MBARRIER_BYTES};
     shared_place place = locate_shared(w, &wanted, now->lane);
 
     if (place.owner != w->block && !may_be_remote)
@@ -104,7 +97,7 @@ static void complete_if_due(const cluster *c, mbarrier *m)
 
 static void store_over(warp *w, const event *now, const shared_place *place, uint32_t bytes)
 {
-    access wanted = {now->at, NULL, SHARED, STORE, bytes, bytes, false};
+    access wanted = {now->at, NULL, SHARED, STORE, bytes, .alignment = bytes};
 
     w->cluster->space->shared_accesses++;
     check_shared_access(w, &wanted, now->lane, place);
@@ -173,7 +166,7 @@ static void run_invalidate(warp *w, const instruction *in, lane_mask lanes)
                        "mbarrier race: no barrier orders this after its use by the warp of %s",
                        name_thread(&w->cluster->warps[other], 0).text);
         if (m->store.by && w->known[m->clock_index] <= m->store_time)
-            misuse(&now, "mbarrier race: the st.async on line %u has not been waited for",
+            misuse(&now, "mbarrier race: the st.async or copy on line %u has not been waited for",
                    m->store.at->line);
         m->is_valid = false;
         mark_stored_as(w, &place, MBARRIER_BYTES, STORE);
@@ -187,8 +180,9 @@ static void run_expect(warp *w, const instruction *in, lane_mask lanes)
         event now = {w, in, lane, w->time};
         shared_place place = locate(w, &now, &in->operands[0], true);
         mbarrier *m = use_to_signal(w, &now, &place);
+        int64_t bytes = (uint32_t)lane_value(w, &in->operands[1], lane);
 
-        add_bytes(m, &now, lane_value(w, &in->operands[1], lane));
+        add_bytes(m, &now, in->variant == COMPLETES_BYTES ? -bytes : bytes);
         complete_if_due(w->cluster, m);
     }
 }
@@ -203,12 +197,12 @@ static void run_arrive(warp *w, const instruction *in, lane_mask lanes)
             locate(w, &now, &in->operands[1], in->operands->index == SINK_REGISTER);
         mbarrier *m = use_to_signal(w, &now, &place);
         uint32_t given = in->operand_count > 2 ? lane_value(w, &in->operands[2], lane) : 1;
-        uint32_t arrivals = in->variant == EXPECTS_BYTES ? 1 : given;
+        uint32_t arrivals = in->variant & EXPECTS_BYTES ? 1 : given;
 
         if (!arrivals || arrivals > m->pending_arrivals)
             misuse(&now, "%u arrivals at an mbarrier whose phase awaits %u", arrivals,
                    m->pending_arrivals);
-        if (in->variant == EXPECTS_BYTES)
+        if (in->variant & EXPECTS_BYTES)
             add_bytes(m, &now, given);
         if (in->flags & RELAXED)
             join_clocks(w->cluster, m->gathered, w->fenced);
@@ -216,9 +210,30 @@ static void run_arrive(warp *w, const instruction *in, lane_mask lanes)
             release_into(w, m->gathered);
         states[lane] = phase_of(m);
         m->pending_arrivals -= arrivals;
+        m->expected_arrivals -= in->variant & DROPS ? arrivals : 0;
         complete_if_due(w->cluster, m);
     }
     write_row(w, in->operands, states, lanes);
+}
+
+static mbarrier *use_for_store(warp *w, const event *now, const operand *address,
+                               const shared_place *stored)
+{
+    shared_place signalled = locate(w, now, address, true);
+
+    if (stored->owner != signalled.owner)
+        misuse(now, "it stores to the block of rank %u, but signals that of rank %u",
+               stored->owner->rank, signalled.owner->rank);
+    return use_to_signal(w, now, &signalled);
+}
+
+static void complete_store(warp *w, const event *now, mbarrier *m, uint32_t bytes)
+{
+    m->store = *now;
+    m->store_time = m->time;
+    release_into(w, m->gathered);
+    add_bytes(m, now, -(int64_t)bytes);
+    complete_if_due(w->cluster, m);
 }
 
 static void store_lane(warp *w, const access *wanted, unsigned lane)
@@ -226,34 +241,58 @@ static void store_lane(warp *w, const access *wanted, unsigned lane)
     const instruction *in = wanted->in;
     event now = {w, in, lane, w->time};
     shared_place place = locate_shared(w, wanted, lane);
-    shared_place signalled = locate(w, &now, &in->operands[in->vector + 1], true);
+    mbarrier *m = use_for_store(w, &now, &in->operands[in->vector + 1], &place);
     size_t element_bytes = wanted->bytes / in->vector;
-    row spare;
 
-    if (place.owner != signalled.owner)
-        misuse(&now, "st.async stores to the block of rank %u, but signals that of rank %u",
-               place.owner->rank, signalled.owner->rank);
-
-    mbarrier *m = use_to_signal(w, &now, &signalled);
     store_over(w, &now, &place, wanted->bytes);
     mark_stored_through(w, &place, wanted->bytes, m);
     for (unsigned i = 0; i < in->vector; i++)
         memcpy(place.owner->shared + place.offset + i * element_bytes,
-               &read_row(w, &in->operands[i + 1], spare)[lane], element_bytes);
+               &(uint64_t){lane_value(w, &in->operands[i + 1], lane)}, element_bytes);
     if (w->cluster->job->counts_requests)
         note_shared_word(&w->cluster->request, lane, place.owner->rank, place.offset);
-    m->store = now;
-    m->store_time = m->time;
-    release_into(w, m->gathered);
-    add_bytes(m, &now, -(int64_t)wanted->bytes);
-    complete_if_due(w->cluster, m);
+    complete_store(w, &now, m, wanted->bytes);
+}
+
+static void run_bulk_load(warp *w, const instruction *in, lane_mask lanes)
+{
+    for (EACH_LANE(lane, lanes)) {
+        event now = {w, in, lane, w->time};
+        uint32_t bytes = bulk_bytes(w, in, lane);
+        access wanted = {in, in->operands, in->space, STORE, bytes, .alignment = BULK_UNIT};
+        shared_place place = locate_shared(w, &wanted, lane);
+        mbarrier *m = use_for_store(w, &now, &in->operands[3], &place);
+
+        store_over(w, &now, &place, bytes);
+        mark_stored_through(w, &place, bytes, m);
+        for (uint32_t past = 0; past < bytes; past += BULK_UNIT)
+            memmove(place.owner->shared + place.offset + past,
+                    resolve_bulk_unit(w, in, lane, LOAD, past), BULK_UNIT);
+        complete_store(w, &now, m, bytes);
+    }
+}
+
+/* The copies are complete already, so only .noinc changes the count of arrivals. */
+static void run_arrive_after_copies(warp *w, const instruction *in, lane_mask lanes)
+{
+    for (EACH_LANE(lane, lanes)) {
+        event now = {w, in, lane, w->time};
+        shared_place place = locate(w, &now, in->operands, false);
+        mbarrier *m = use_to_signal(w, &now, &place);
+
+        if (in->variant > m->pending_arrivals)
+            misuse(&now, "an arrival at an mbarrier whose phase awaits none");
+        complete_copies_through(w, lane, m);
+        m->pending_arrivals -= in->variant;
+        complete_if_due(w->cluster, m);
+    }
 }
 
 static void run_async_store(warp *w, const instruction *in, lane_mask lanes)
 {
     cluster *c = w->cluster;
     uint32_t bytes = type_bits(in->type) / 8 * in->vector;
-    access wanted = {in, in->operands, in->space, STORE, bytes, bytes, false};
+    access wanted = {in, in->operands, in->space, STORE, bytes, .alignment = bytes};
 
     if (c->block_count == 1)
         fault(w, in, FIRST_LANE(lanes), CUDA_ERROR_ILLEGAL_INSTRUCTION,
@@ -266,7 +305,7 @@ static void run_async_store(warp *w, const instruction *in, lane_mask lanes)
 
 static const instruction *polled_at(const warp *w, unsigned lane)
 {
-    return &w->cluster->kernel->code[w->place[lane] - 1];
+    return &w->cluster->code[w->place[lane] - 1];
 }
 
 /* A phase has completed once the current one has the other parity. */
@@ -355,8 +394,8 @@ void check_mbarriers_at_exit(const block *b)
 
         if (m->store.by && !has_waited_past(b, m, m->store_time))
             misuse(&m->store,
-                   "st.async, but the block of rank %u may have exited: it does not wait for these "
-                   "bytes",
+                   "st.async or bulk copy, but the block of rank %u may have exited: it does not "
+                   "wait for these bytes",
                    b->rank);
         if (m->visit.by && !has_waited_past(b, m, m->visit_time) &&
             m->visit_phase > b->phases_passed)
@@ -403,6 +442,15 @@ static const char *check_async_store(instruction *in, requirement *least)
                                                   : check_remote(in, least);
 }
 
+static const char *check_bulk_load(instruction *in, requirement *least)
+{
+    if (in->source_space != GLOBAL && (in->source_space != SHARED || in->space != SHARED_CLUSTER))
+        return "copies from .global, or from .shared::cta to .shared::cluster";
+    if (in->space == SHARED)
+        least->version = 86;
+    return check_remote(in, least);
+}
+
 static const char *check_init_fence(instruction *in, requirement *least)
 {
     (void)least;
@@ -420,13 +468,29 @@ enum {
 
 const opcode mbarrier_opcodes[] = {
     {"mbarrier.init", ONLY(B64), "au", .run = run_init, .prepare = check_local, .allows = IN_SPACE,
-     .sm = 80},
+     .sm = 80, .uses = USES_MBARRIERS},
     {"mbarrier.inval", ONLY(B64), "a", .run = run_invalidate, .prepare = check_local,
      .allows = IN_SPACE, .sm = 80},
     {"mbarrier.arrive", ONLY(B64), "da?u", ARRIVE(COUNTS_ARRIVALS), .sm = 80},
     {"mbarrier.arrive.expect_tx", ONLY(B64), "dau", ARRIVE(EXPECTS_BYTES), .sm = 90, .version = 80},
     {"mbarrier.expect_tx", ONLY(B64), "au", .run = run_expect, .prepare = check_remote,
      .allows = ORDERINGS & ~ORDERED, .sm = 90, .version = 80},
+    {"mbarrier.complete_tx", ONLY(B64), "au", .run = run_expect, .prepare = check_remote,
+     .allows = ORDERINGS & ~ORDERED, .variant = COMPLETES_BYTES, .sm = 90, .version = 80},
+    {"mbarrier.arrive_drop", ONLY(B64), "da?u", ARRIVE(DROPS), .sm = 80},
+    {"mbarrier.arrive_drop.expect_tx", ONLY(B64), "dau", ARRIVE(DROPS | EXPECTS_BYTES), .sm = 90,
+     .version = 80},
+    {"mbarrier.arrive.noComplete", ONLY(B64), "dau", .run = run_arrive, .prepare = check_local,
+     .allows = ORDERINGS, .sm = 80},
+    {"mbarrier.arrive_drop.noComplete", ONLY(B64), "dau", .run = run_arrive, .prepare = check_local,
+     .allows = ORDERINGS, .variant = DROPS, .sm = 80},
+    {"cp.async.mbarrier.arrive", ONLY(B64), "a", .run = run_arrive_after_copies,
+     .prepare = check_local, .allows = IN_SPACE, .sm = 80},
+    {"cp.async.mbarrier.arrive.noinc", ONLY(B64), "a", .run = run_arrive_after_copies,
+     .prepare = check_local, .allows = IN_SPACE, .variant = 1, .sm = 80},
+    {"cp.async.bulk.mbarrier::complete_tx::bytes", UNTYPED, "ahua?*", .run = run_bulk_load,
+     .prepare = check_bulk_load, .allows = CACHE_POLICY, .needs = IN_SPACE, .sm = 90,
+     .version = 80},
     {"mbarrier.test_wait", ONLY(B64), "qas", WAIT(BY_STATE), .sm = 80},
     {"mbarrier.test_wait.parity", ONLY(B64), "qau", WAIT(BY_PARITY), .sm = 80, .version = 71},
     {"mbarrier.try_wait", ONLY(B64), "qas?u", WAIT(BY_STATE), .sm = 90},

@@ -5,7 +5,8 @@ static access access_of(const instruction *in, const operand *address, access_ki
 {
     uint32_t bytes = type_bits(in->type) / 8 * in->vector;
 
-    return (access){in, address, in->space, kind, bytes, bytes, false};
+    return (access){
+        in, address, in->space, kind, bytes, bytes, .is_strong = in->flags & (RELAXED | ORDERED)};
 }
 
 /* Each width has its own loop, so that the copy is one host instruction. */
@@ -49,6 +50,9 @@ static void run_load(warp *w, const instruction *in, lane_mask lanes)
     resolve(w, &wanted, lanes, host);
     for (unsigned i = 0; i < in->vector; i++)
         load_row(w->registers[in->operands[i].index], host, i, in->type, lanes);
+    if (in->flags & (RELAXED | ORDERED | VOLATILE))
+        notice_spin(w, in, host[FIRST_LANE(lanes)],
+                    w->registers[in->operands->index][FIRST_LANE(lanes)]);
 }
 
 /* A parameter at a constant address is the same in every lane. */
@@ -81,16 +85,15 @@ static void check_agreement(warp *w, const instruction *in, lane_mask lanes, uin
                   "shared-memory race: lanes of one warp store different values to one address");
 }
 
-static void run_store(warp *w, const instruction *in, lane_mask lanes)
+void store_values(warp *w, const access *wanted, lane_mask lanes)
 {
-    access wanted = access_of(in, in->operands, STORE);
+    const instruction *in = wanted->in;
     uint8_t *host[LANES];
-    row spare;
 
     w->stores_collided = false;
-    resolve(w, &wanted, lanes, host);
+    resolve(w, wanted, lanes, host);
     for (unsigned i = 0; i < in->vector; i++) {
-        const uint64_t *values = read_row(w, &in->operands[i + 1], spare);
+        const uint64_t *values = wanted->values[i];
 
         FOR_WIDTH(
             type_bits(in->type) / 8, for (EACH_LANE(lane, lanes)) {
@@ -102,15 +105,24 @@ static void run_store(warp *w, const instruction *in, lane_mask lanes)
     }
 }
 
-bool read_stored_bytes(const warp *w, const instruction *in, unsigned lane, uint8_t *bytes)
+static void run_store(warp *w, const instruction *in, lane_mask lanes)
 {
-    size_t element_bytes = type_bits(in->type) / 8;
-    row spare;
+    access wanted = access_of(in, in->operands, STORE);
+    const uint64_t *values[MAX_VECTOR];
+    row spare[MAX_VECTOR];
 
-    for (unsigned i = 0; in->run == run_store && i < in->vector; i++)
-        memcpy(bytes + i * element_bytes, &read_row(w, &in->operands[i + 1], spare)[lane],
-               element_bytes);
-    return in->run == run_store;
+    for (unsigned i = 0; i < in->vector; i++)
+        values[i] = read_row(w, &in->operands[i + 1], spare[i]);
+    wanted.values = values;
+    store_values(w, &wanted, lanes);
+}
+
+void gather_stored_bytes(const access *wanted, unsigned lane, uint8_t *bytes)
+{
+    size_t element_bytes = type_bits(wanted->in->type) / 8;
+
+    for (unsigned i = 0; i < wanted->in->vector; i++)
+        memcpy(bytes + i * element_bytes, &wanted->values[i][lane], element_bytes);
 }
 
 static const char *prepare_transfer(instruction *in, requirement *least)
@@ -125,8 +137,8 @@ static const char *prepare_transfer(instruction *in, requirement *least)
         return "takes a cache policy with .L2::cache_hint, and only then";
     if ((in->flags & NON_COHERENT) && in->space != GLOBAL)
         return "takes .nc only with .global";
-    if (in->space == PARAM && in->run == run_store)
-        return "cannot write an entry's parameter";
+    if ((in->space == PARAM || in->space == CONSTANT) && in->run == run_store)
+        return "cannot write a constant or an entry's parameter";
     if (in->space == PARAM && in->operands[in->vector].kind == IMMEDIATE)
         in->run = run_load_constant;
     return NULL;
@@ -144,6 +156,44 @@ static void from_generic(uint64_t *restrict out, const uint64_t *const *sources,
 {
     for (int lane = 0; lane < LANES; lane++)
         out[lane] = sources[0][lane] - window_of(in->space);
+}
+
+static uint32_t rank_at(const warp *w, uint32_t address)
+{
+    return address >> RANK_SHIFT ? (address >> RANK_SHIFT) - 1 : w->block->rank;
+}
+
+static void run_test_space(warp *w, const instruction *in, lane_mask lanes)
+{
+    lane_mask holds = 0;
+
+    for (EACH_LANE(lane, lanes)) {
+        uint64_t address = lane_value(w, &in->operands[1], lane);
+        state_space found = space_of(address);
+        bool is_remote = found == SHARED && rank_at(w, address) != w->block->rank;
+
+        /* An entry's parameters lie within the global window. */
+        if ((found == in->space && !is_remote) ||
+            (found == SHARED && in->space == SHARED_CLUSTER) ||
+            (found == PARAM && in->space == GLOBAL))
+            holds |= LANE(lane);
+    }
+    write_mask(w, in->operands, holds, lanes);
+}
+
+static void run_find_rank(warp *w, const instruction *in, lane_mask lanes)
+{
+    for (EACH_LANE(lane, lanes))
+        w->registers[in->operands->index][lane] = rank_at(w, lane_value(w, &in->operands[1], lane));
+}
+
+/* A function's parameter is a local variable. */
+static const char *prepare_to_generic(instruction *in, requirement *least)
+{
+    (void)least;
+    if (in->space == PARAM && in->operands[1].kind == IN_FRAME)
+        in->space = LOCAL;
+    return NULL;
 }
 
 static void run_map_to_rank(warp *w, const instruction *in, lane_mask lanes)
@@ -165,14 +215,18 @@ static void run_map_to_rank(warp *w, const instruction *in, lane_mask lanes)
 
 #define TRANSFER(function)                                                                         \
     .run = (function), .prepare = prepare_transfer,                                                \
-    .allows = IN_SPACE | VECTOR | CACHE_HINT | CACHE_POLICY | RELAXED | ORDERED | ANY_SCOPE
+    .allows =                                                                                      \
+        IN_SPACE | VECTOR | CACHE_HINT | CACHE_POLICY | RELAXED | ORDERED | VOLATILE | ANY_SCOPE
 
 const opcode memory_opcodes[] = {
-    {"ld", PLAIN_TYPES | BYTE_TYPES, "va?*", TRANSFER(run_load) | NON_COHERENT},
+    {"ld", PLAIN_TYPES | BYTE_TYPES | ONLY(B128), "va?*", TRANSFER(run_load) | NON_COHERENT},
     {"ldu", PLAIN_TYPES | BYTE_TYPES, "va", TRANSFER(run_load)},
-    {"st", PLAIN_TYPES | BYTE_TYPES, "aw?*", TRANSFER(run_store)},
-    {"cvta", ONLY(U64), "ds", .run = run_lanewise, .compute = to_generic, .needs = IN_SPACE},
-    {"cvta.to", ONLY(U64), "ds", .run = run_lanewise, .compute = from_generic, .needs = IN_SPACE},
+    {"st", PLAIN_TYPES | BYTE_TYPES | ONLY(B128), "aw?*", TRANSFER(run_store)},
+    {"cvta", ONLY(U64), "ds", LANEWISE(to_generic), .needs = IN_SPACE,
+     .prepare = prepare_to_generic},
+    {"cvta.to", ONLY(U64), "ds", LANEWISE(from_generic), .needs = IN_SPACE},
+    {"isspacep", UNTYPED, "q*", .run = run_test_space, .needs = IN_SPACE},
+    {"getctarank", ADDRESS_TYPES, "ns", .run = run_find_rank, .allows = IN_SPACE, .sm = 90},
     {"mapa", ADDRESS_TYPES, "dsu", .run = run_map_to_rank, .allows = IN_SPACE, .sm = 90},
     {0},
 };

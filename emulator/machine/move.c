@@ -10,6 +10,16 @@ static void run_move(warp *w, const instruction *in, lane_mask lanes)
     write_row(w, in->operands, read_row(w, &in->operands[1], spare), lanes);
 }
 
+static void run_move_wide(warp *w, const instruction *in, lane_mask lanes)
+{
+    row halves[2];
+
+    for (int i = 0; i < 2; i++)
+        memmove(halves[i], read_row(w, &in->operands[2 + i], halves[i]), sizeof(row));
+    for (int i = 0; i < 2; i++)
+        write_row(w, &in->operands[i], halves[i], lanes);
+}
+
 static void run_pack(warp *w, const instruction *in, lane_mask lanes)
 {
     unsigned parts = in->operand_count - 1;
@@ -70,6 +80,17 @@ static void run_select(warp *w, const instruction *in, lane_mask lanes)
     write_row(w, in->operands, result, lanes);
 }
 
+static void select_by_sign(uint64_t *restrict out, const uint64_t *const *sources,
+                           const instruction *in)
+{
+    for (int lane = 0; lane < LANES; lane++) {
+        uint64_t c = in->flags & FTZ ? flush_subnormal(sources[2][lane], F32) : sources[2][lane];
+
+        out[lane] =
+            sources[(in->source_type == F32 ? as_f32(c) >= 0 : (int32_t)c >= 0) ? 0 : 1][lane];
+    }
+}
+
 /* Each lane's outcome is a byte. One multiplication then packs eight of them into a mask. */
 static lane_mask lanes_with(const uint8_t outcomes[LANES], unsigned wanted)
 {
@@ -127,22 +148,60 @@ static lane_mask compare(const instruction *in, const uint64_t *a, const uint64_
     return lanes_with(outcomes, in->variant);
 }
 
-static lane_mask compare_operands(const warp *w, const instruction *in)
+static lane_mask compare_high_halves(const instruction *in, const uint64_t *a, const uint64_t *b,
+                                     value_type type)
 {
-    row spare[2];
+    row parts[2];
 
-    return compare(in, read_row(w, &in->operands[2], spare[0]),
-                   read_row(w, &in->operands[3], spare[1]), in->type);
+    for (int lane = 0; lane < LANES; lane++) {
+        parts[0][lane] = a[lane] >> 16;
+        parts[1][lane] = b[lane] >> 16;
+    }
+    return compare(in, parts[0], parts[1], type);
 }
 
-/* setp p|q, a, b, c gives the comparison and its opposite, each combined with c. */
-#define COMPARISON(name, combined)                                                                 \
-    static void name(warp *w, const instruction *in, lane_mask lanes)                              \
+/* Gives the comparison and its opposite; or for pairs, that of the low halves and of the high. */
+static void compare_sources(const warp *w, const instruction *in, const operand *sources,
+                            value_type type, lane_mask holds[2])
+{
+    row spare[2];
+    const uint64_t *a = read_row(w, &sources[0], spare[0]);
+    const uint64_t *b = read_row(w, &sources[1], spare[1]);
+
+    holds[0] = compare(in, a, b, element_type(type));
+    holds[1] =
+        type == element_type(type) ? ~holds[0] : compare_high_halves(in, a, b, element_type(type));
+}
+
+/* Truth is 1.0 or all ones. A pair of halves gets an answer for each. */
+static void write_truths(warp *w, const instruction *in, lane_mask low, lane_mask high,
+                         lane_mask lanes)
+{
+    bool is_pair = in->source_type != element_type(in->source_type);
+    uint64_t truth = is_float(in->type) ? round_float(1, element_type(in->type), RN)
+                                        : low_bits(is_pair ? 16 : type_bits(in->type));
+
+    for (EACH_LANE(lane, lanes))
+        w->registers[in->operands->index][lane] =
+            (low >> lane & 1) * truth | (is_pair && (high >> lane & 1)) * truth << 16;
+}
+
+/* setp p|q, a, b, c and set d, a, b, c combine each answer with c. */
+#define COMPARISON(setp, set, combined)                                                            \
+    static void setp(warp *w, const instruction *in, lane_mask lanes)                              \
     {                                                                                              \
-        lane_mask holds = compare_operands(w, in);                                                 \
         lane_mask c = in->operand_count > 4 ? read_mask(w, &in->operands[4]) : ALL_LANES;          \
-        write_mask(w, &in->operands[0], holds combined c, lanes);                                  \
-        write_mask(w, &in->operands[1], ~holds combined c, lanes);                                 \
+        lane_mask holds[2];                                                                        \
+        compare_sources(w, in, &in->operands[2], in->type, holds);                                 \
+        write_mask(w, &in->operands[0], holds[0] combined c, lanes);                               \
+        write_mask(w, &in->operands[1], holds[1] combined c, lanes);                               \
+    }                                                                                              \
+    static void set(warp *w, const instruction *in, lane_mask lanes)                               \
+    {                                                                                              \
+        lane_mask c = in->operand_count > 3 ? read_mask(w, &in->operands[3]) : ALL_LANES;          \
+        lane_mask holds[2];                                                                        \
+        compare_sources(w, in, &in->operands[1], in->source_type, holds);                          \
+        write_truths(w, in, holds[0] combined c, holds[1] combined c, lanes);                      \
     }
 
 #define LOGIC(name, expression)                                                                    \
@@ -155,36 +214,15 @@ static lane_mask compare_operands(const warp *w, const instruction *in)
     }
 
 // clang-format off
-COMPARISON(run_compare_and, &)
-COMPARISON(run_compare_or, |)
-COMPARISON(run_compare_xor, ^)
+COMPARISON(run_compare_and, run_set_and, &)
+COMPARISON(run_compare_or, run_set_or, |)
+COMPARISON(run_compare_xor, run_set_xor, ^)
 LOGIC(run_copy, a)
 LOGIC(run_not, ~a)
 LOGIC(run_and, a & b)
 LOGIC(run_or, a | b)
 LOGIC(run_xor, a ^ b)
 // clang-format on
-
-/* Truth is 1.0 or all ones. A pair of halves gets an answer for each. */
-static void set_if(uint64_t *restrict out, const uint64_t *const *sources, const instruction *in)
-{
-    value_type type = element_type(in->source_type);
-    unsigned width = type_bits(type);
-    uint64_t truth = is_float(in->type)        ? round_float(1, element_type(in->type), RN)
-                     : type == in->source_type ? UINT32_MAX
-                                               : low_bits(width);
-    row parts[2];
-
-    memset(out, 0, sizeof(row));
-    for (unsigned shift = 0; shift < type_bits(in->source_type); shift += width) {
-        for (int lane = 0; lane < LANES; lane++) {
-            parts[0][lane] = sources[0][lane] >> shift;
-            parts[1][lane] = sources[1][lane] >> shift;
-        }
-        for (EACH_LANE(lane, compare(in, parts[0], parts[1], type)))
-            out[lane] |= truth << shift;
-    }
-}
 
 enum { IS_NAN = 1, IS_INFINITE = 2, IS_SUBNORMAL = 4, IS_NORMAL = 8 /* or zero */ };
 
@@ -211,7 +249,9 @@ static const char *check_comparison(instruction *in, requirement *least)
 {
     value_type type = in->source_type == NO_TYPE ? in->type : in->source_type;
 
-    if (element_type(type) == BF16)
+    if (in->type != element_type(in->type) && in->type != type)
+        return "cannot give that type";
+    if (element_type(type) == BF16 || in->type == BF16)
         least->sm = 90;
     if (!is_float(type) && (in->variant & UNORDERED || (in->flags & FTZ)))
         return "is for floating-point types";
@@ -220,12 +260,14 @@ static const char *check_comparison(instruction *in, requirement *least)
     return NULL;
 }
 
-enum { COMPARED_TYPES = PLAIN_TYPES | ONLY(F16) | ONLY(BF16) };
+enum {
+    COMPARED_TYPES = PLAIN_TYPES | F16_TYPES | BF16_TYPES,
+    ANSWER_TYPES = INTEGERS_32 | ONLY(U16) | ONLY(S16) | ONLY(F32) | F16_TYPES | BF16_TYPES,
+};
 
 #define COMPARING(function)                                                                        \
     .run = (function), .allows = FTZ, .needs = COMPARES, .prepare = check_comparison
-#define SET(to, from)                                                                              \
-    "set", to, "doo", COMPARING(run_lanewise), .compute = set_if, .source_types = (from)
+#define SETTING(function) COMPARING(function), .source_types = COMPARED_TYPES
 #define TESTING(kinds) FLOAT_TYPES, "qs", .run = run_test, .variant = (kinds)
 
 const opcode move_opcodes[] = {
@@ -235,11 +277,14 @@ const opcode move_opcodes[] = {
     {"setp.and", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_and)},
     {"setp.or", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_or)},
     {"setp.xor", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_xor)},
-    {SET(ONLY(U32) | ONLY(S32) | ONLY(F32), COMPARED_TYPES)},
-    {SET(ONLY(F16), ONLY(F16))},
-    {SET(ONLY(BF16), ONLY(BF16))},
-    {SET(ONLY(U32) | ONLY(S32) | ONLY(F16X2), ONLY(F16X2))},
-    {SET(ONLY(U32) | ONLY(S32) | ONLY(BF16X2), ONLY(BF16X2))},
+    {"set", ANSWER_TYPES, "doo", SETTING(run_set_and)},
+    {"set.and", ANSWER_TYPES, "doop", SETTING(run_set_and)},
+    {"set.or", ANSWER_TYPES, "doop", SETTING(run_set_or)},
+    {"set.xor", ANSWER_TYPES, "doop", SETTING(run_set_xor)},
+    {"slct", PLAIN_TYPES, "dsso", LANEWISE(select_by_sign), .source_types = ONLY(S32)},
+    {"slct", PLAIN_TYPES, "dsso", LANEWISE(select_by_sign), .source_types = ONLY(F32),
+     .allows = FTZ},
+    {"mov", ONLY(B128), "vw", .run = run_move_wide},
     {"mov", ONLY(PRED), "qp", .run = run_copy},
     {"not", ONLY(PRED), "qp", .run = run_not},
     {"and", ONLY(PRED), "qpp", .run = run_and},

@@ -5,7 +5,7 @@
 
 typedef struct record {
     lane_mask lanes; /* none for no record */
-    uint32_t warp;   /* its place in a clock: an st.async's is its mbarrier's */
+    uint32_t warp;   /* its place in a clock: that of its mbarrier, if it signals one */
     uint32_t time;
     uint32_t line : 31, is_store : 1;
 } record;
@@ -58,6 +58,19 @@ void order_lanes(warp *w, lane_mask lanes)
     }
     for (EACH_LANE(lane, lanes))
         memcpy(w->known_by_lane[lane], joined, sizeof joined);
+}
+
+/* One clock serves every address, so an acquire may learn more than it should, but never less. */
+void order_through_memory(warp *w, const access *made)
+{
+    const cluster *c = w->cluster;
+
+    if (made->kind != STORE)
+        join_clocks(c, made->in->flags & ACQUIRE ? w->known : w->observed, c->signalled);
+    if (made->kind != LOAD && (made->in->flags & RELEASE))
+        release_into(w, c->signalled);
+    else if (made->kind != LOAD)
+        join_clocks(c, c->signalled, w->fenced_in_block);
 }
 
 /* The lanes of an earlier access that nothing orders before this lane. */
@@ -133,7 +146,7 @@ static bool follows(const attempt *now, const record *earlier)
  * load need follow only one of them. */
 static bool follows_store(const attempt *now, const struct cell *cell)
 {
-    return follows(now, &cell->store) ||
+    return !cell->store.lanes || follows(now, &cell->store) ||
            (now->wanted->kind == LOAD &&
             (follows(now, &cell->loads[0]) || follows(now, &cell->loads[1])));
 }
@@ -148,9 +161,11 @@ static bool repeats_store(const attempt *now, const struct cell *cell)
     for (int i = 0; i < 2; i++)
         is_unordered |=
             cell->loads[i].is_store && unordered_lanes(now->w, now->lane, &cell->loads[i]);
-    return is_unordered && cell->kind == STORE && cell->store.warp < c->warp_count &&
-           read_stored_bytes(now->w, now->wanted->in, now->lane, bytes) &&
-           !memcmp(bytes + (now->offset - now->place->offset),
+    if (!is_unordered || cell->kind != STORE || cell->store.warp >= c->warp_count ||
+        !now->wanted->values)
+        return false;
+    gather_stored_bytes(now->wanted, now->lane, bytes);
+    return !memcmp(bytes + (now->offset - now->place->offset),
                    now->place->owner->shared + now->offset, (size_t)1 << c->granule_shift);
 }
 
@@ -168,10 +183,10 @@ static void check_against_store(const attempt *now, const struct cell *cell)
     if (cell->store.warp >= now->w->cluster->warp_count &&
         unordered_lanes(now->w, now->lane, &cell->store))
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
-              "shared-memory race at offset %u of '%.64s': the mbarrier of the st.async on line %u "
+              "shared-memory race at offset %u of '%.64s': the st.async or copy on line %u "
               "has not been waited for",
               now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
-    if (cell->kind == ATOMIC && now->wanted->kind == ATOMIC)
+    if (cell->kind == ATOMIC && now->wanted->is_strong)
         return;
     if (!follows_store(now, cell))
         report_race(now, &cell->store);
@@ -181,6 +196,8 @@ static void check_cell(const attempt *now, struct cell *cell)
 {
     warp *w = now->w;
     access_kind kind = now->wanted->kind;
+    bool is_strong = now->wanted->is_strong;
+    bool is_plain_store = kind == STORE && !is_strong;
     uint64_t serial = w->cluster->space->shared_accesses;
     record mine = {LANE(now->lane), w->index, w->time, now->wanted->in->line, kind != LOAD};
 
@@ -190,11 +207,11 @@ static void check_cell(const attempt *now, struct cell *cell)
                   "load of unwritten shared memory at offset %u of '%.64s': a store or a barrier "
                   "is missing",
                   now->offset - now->place->inside.offset, now->place->inside.name);
-    } else if (kind == STORE && cell->stored_at == serial) {
+    } else if (is_plain_store && cell->stored_at == serial) {
         cell->store.lanes |= mine.lanes;
         w->stores_collided = true;
         return;
-    } else if (kind == STORE && repeats_store(now, cell)) {
+    } else if (is_plain_store && repeats_store(now, cell)) {
         /* A store of another value must follow the earlier one still, as it must a load. */
         note_load(w, now->lane, cell, cell->store);
         cell->store = mine;
@@ -203,14 +220,15 @@ static void check_cell(const attempt *now, struct cell *cell)
     } else {
         check_against_store(now, cell);
         if (kind == LOAD) {
-            note_load(w, now->lane, cell, mine);
+            if (!is_strong)
+                note_load(w, now->lane, cell, mine);
             return;
         }
         for (int i = 0; i < 2; i++)
             if (unordered_lanes(w, now->lane, &cell->loads[i]))
                 report_race(now, &cell->loads[i]);
     }
-    *cell = (struct cell){.stored_at = serial, .kind = kind, .store = mine};
+    *cell = (struct cell){.stored_at = serial, .kind = is_strong ? ATOMIC : kind, .store = mine};
 }
 
 void check_shared_access(warp *w, const access *wanted, unsigned lane, const shared_place *place)
@@ -239,6 +257,21 @@ void mark_stored_through(const warp *w, const shared_place *place, uint32_t byte
     for (struct cell *cell = cell_at(w, place, 0); cell < cell_at(w, place, bytes); cell++) {
         cell->store.warp = signalled->clock_index;
         cell->store.time = signalled->time;
+    }
+}
+
+void start_reserved_shared(block *b)
+{
+    const cluster *c = b->warps->cluster;
+    const layout *all = &c->kernel->spaces[SHARED];
+
+    for (const variable *v = all->variables; v < all->variables + all->count; v++) {
+        if (v->id != RESERVED_SHARED_ID)
+            continue;
+        memset(b->shared + v->offset, 0, v->bytes);
+        for (uint32_t at = v->offset; at < v->offset + v->bytes; at += 1U << c->granule_shift)
+            b->cells[at >> c->granule_shift] =
+                (struct cell){.stored_at = c->first_shared_access, .kind = ATOMIC};
     }
 }
 

@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* What registers and local memory hold at first: a NaN in every float type. */
-enum { POISON = 0xff };
-
 bool reserve(buffer *grown, size_t size)
 {
     if (size <= grown->size)
@@ -41,7 +38,7 @@ static void *carve(carver *from, size_t bytes)
 
 static void carve_warp(cluster *c, carver *from, uint32_t index, warp *w)
 {
-    const kernel *k = c->kernel;
+    const routine *k = c->kernel;
 
     *w = (warp){.cluster = c,
                 .block = &c->blocks[index / c->warps_per_block],
@@ -52,6 +49,8 @@ static void carve_warp(cluster *c, carver *from, uint32_t index, warp *w)
     w->local = carve(from, (size_t)k->spaces[LOCAL].bytes * LANES);
     w->known = carve(from, c->clock_length * sizeof(uint32_t));
     w->fenced = carve(from, c->clock_length * sizeof(uint32_t));
+    w->fenced_in_block = carve(from, c->clock_length * sizeof(uint32_t));
+    w->observed = carve(from, c->clock_length * sizeof(uint32_t));
     w->known_by_lane = carve(from, LANES * sizeof *w->known_by_lane);
 }
 
@@ -80,11 +79,12 @@ static size_t carve_state(cluster *c, uint8_t *bytes)
     c->warps = carve(&from, c->warp_count * sizeof(warp));
     c->arriving = carve(&from, clock_bytes);
     c->arrived = carve(&from, clock_bytes);
+    c->signalled = carve(&from, clock_bytes);
     for (block *b = c->blocks; b < c->blocks + c->block_count; b++) {
         b->shared = carve(&from, c->shared_bytes);
         for (int i = 0; i < BARRIERS; i++)
             b->barriers[i].released = carve(&from, clock_bytes);
-        if (c->kernel->has_mbarriers)
+        if (c->kernel->uses & USES_MBARRIERS)
             carve_mbarriers(c, &from, b);
     }
     for (uint32_t i = 0; i < c->warp_count; i++)
@@ -112,7 +112,8 @@ static bool lay_out(cluster *c)
     c->block_count = volume(shape->cluster);
     c->warps_per_block = (volume(shape->block) + LANES - 1) / LANES;
     c->warp_count = c->block_count * c->warps_per_block;
-    c->clock_length = c->warp_count + (c->kernel->has_mbarriers ? c->block_count * MBARRIERS : 0);
+    c->clock_length =
+        c->warp_count + (c->kernel->uses & USES_MBARRIERS ? c->block_count * MBARRIERS : 0);
     c->dynamic_shared_offset = (c->kernel->spaces[SHARED].bytes + 15) & ~15U;
     c->shared_bytes = c->dynamic_shared_offset + shape->dynamic_shared_bytes;
     c->granule_shift = __builtin_ctz(c->kernel->shared_granule);
@@ -136,11 +137,15 @@ static bool lay_out(cluster *c)
 static void start_warp(warp *w)
 {
     const cluster *c = w->cluster;
-    const kernel *k = c->kernel;
+    const routine *k = c->kernel;
 
     w->active = w->live = low_bits(volume(c->job->shape.block) - w->index_in_block * LANES);
     w->independent = c->job->shape.is_dependent ? 0 : ALL_LANES;
-    w->next = w->time = w->arrivals = w->waits = 0;
+    w->next = k->start;
+    w->time = w->arrivals = w->waits = w->yielding = w->carry = 0;
+    w->spin = (spin){0};
+    for (EACH_LANE(lane, k->uses & USES_CALLS ? ALL_LANES : 0))
+        w->stacks[lane].used = w->stacks[lane].depth = 0;
     w->has_lane_order = false;
     w->queue.count = 0;
     memset(w->registers, POISON, k->slot_count * sizeof(row));
@@ -149,6 +154,10 @@ static void start_warp(warp *w)
     w->predicates[TRUE_PREDICATE] = ALL_LANES;
     clear_clock(c, w->known);
     clear_clock(c, w->fenced);
+    if (k->uses & USES_ORDERING) {
+        clear_clock(c, w->fenced_in_block);
+        clear_clock(c, w->observed);
+    }
 }
 
 static void start_cluster(cluster *c, uint64_t index)
@@ -162,6 +171,7 @@ static void start_cluster(cluster *c, uint64_t index)
     c->steps = c->phase = c->timeouts = 0;
     c->first_shared_access = ++c->space->shared_accesses;
     clear_clock(c, c->arriving);
+    clear_clock(c, c->signalled);
     for (block *b = c->blocks; b < c->blocks + c->block_count; b++) {
         for (int i = 0; i < 3; i++)
             b->id[i] = c->id[i] * shape->cluster[i] + b->id_in_cluster[i];
@@ -169,6 +179,7 @@ static void start_cluster(cluster *c, uint64_t index)
             b->barriers[i].arrived = 0;
         b->live_warps = low_bits(c->warps_per_block);
         b->phases_passed = b->visit_phase = b->mbarrier_count = 0;
+        start_reserved_shared(b);
     }
     for (uint32_t i = 0; i < c->warp_count; i++)
         start_warp(&c->warps[i]);
@@ -240,7 +251,11 @@ static CUresult try_to_run(cluster *c)
 
 CUresult run_launch(launch *job, workspace *space, char *message)
 {
-    cluster c = {.job = job, .kernel = job->kernel, .space = space, .message = message};
+    cluster c = {.job = job,
+                 .kernel = job->kernel,
+                 .code = job->kernel->program->code,
+                 .space = space,
+                 .message = message};
     fenv_t callers;
 
     if (!lay_out(&c)) {
@@ -252,7 +267,10 @@ CUresult run_launch(launch *job, workspace *space, char *message)
     fesetenv(FE_DFL_ENV);
     CUresult result = try_to_run(&c);
     fesetenv(&callers);
-    for (uint32_t i = 0; i < c.warp_count; i++)
-        free(c.warps[i].queue.copies);
+    for (warp *w = c.warps; w < c.warps + c.warp_count; w++) {
+        free(w->queue.copies);
+        for (EACH_LANE(lane, c.kernel->uses & USES_CALLS ? ALL_LANES : 0))
+            free(w->stacks[lane].bytes);
+    }
     return result;
 }

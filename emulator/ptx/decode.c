@@ -3,14 +3,10 @@
 
 #include <string.h>
 
-static const opcode *const tables[] = {move_opcodes,       integer_opcodes, float_opcodes,
-                                       memory_opcodes,     convert_opcodes, flow_opcodes,
-                                       warp_opcodes,       barrier_opcodes, atomic_opcodes,
-                                       async_copy_opcodes, mbarrier_opcodes};
-
-static const char *const type_names[TYPE_COUNT] = {
-    "",    ".pred", ".b8",  ".b16", ".b32", ".b64",  ".u8",  ".u16", ".u32",   ".u64",
-    ".s8", ".s16",  ".s32", ".s64", ".f16", ".bf16", ".f32", ".f64", ".f16x2", ".bf16x2"};
+static const opcode *const tables[] = {
+    move_opcodes,     integer_opcodes, float_opcodes,   memory_opcodes, convert_opcodes,
+    flow_opcodes,     warp_opcodes,    barrier_opcodes, atomic_opcodes, async_copy_opcodes,
+    mbarrier_opcodes, carry_opcodes,   packed_opcodes,  matrix_opcodes};
 
 typedef struct modifier {
     const char *name;
@@ -24,15 +20,20 @@ static const modifier modifiers[] = {
     {".rz", RZ, 0, 0},
     {".rm", RM, 0, 0},
     {".rp", RP, 0, 0},
+    {".rna", RNA, 0, 80},
     {".rni", RNI, 0, 0},
     {".rzi", RZI, 0, 0},
     {".rmi", RMI, 0, 0},
     {".rpi", RPI, 0, 0},
     {".ftz", FTZ, 0, 0},
     {".sat", SAT, 0, 0},
+    {".satfinite", SATFINITE, 0, 80},
     {".NaN", KEEP_NAN, 0, 80},
     {".relu", RELU, 0, 80},
     {".param", IN_SPACE, PARAM, 0},
+    {".param::func", IN_SPACE, PARAM, 0},
+    {".param::entry", IN_SPACE | OF_ENTRY, PARAM, 0},
+    {".const", IN_SPACE, CONSTANT, 0},
     {".local", IN_SPACE, LOCAL, 0},
     {".global", IN_SPACE, GLOBAL, 0},
     {".shared", IN_SPACE, SHARED, 0},
@@ -41,20 +42,24 @@ static const modifier modifiers[] = {
     {".v2", VECTOR, 2, 0},
     {".v4", VECTOR, 4, 0},
     {".v8", VECTOR, 8, 0},
+    {".x1", MATRICES, 1, 0},
+    {".x2", MATRICES, 2, 0},
+    {".x4", MATRICES, 4, 0},
     {".aligned", ALIGNED, 0, 0},
     {".uni", UNIFORM, 0, 0},
     {".relaxed", RELAXED, 0, 0},
-    {".acquire", ORDERED, 0, 0},
-    {".release", ORDERED, 0, 0},
+    {".acquire", ACQUIRE, 0, 0},
+    {".release", RELEASE, 0, 0},
     {".acq_rel", ORDERED, 0, 0},
     {".sc", ORDERED, 0, 0},
-    {".volatile", ORDERED, 0, 0},
+    {".volatile", VOLATILE, 0, 0},
     {".cta", CTA_SCOPE, 0, 0},
     {".cluster", CLUSTER_SCOPE, 0, 90},
     {".gl", DEVICE_SCOPE, 0, 0},
     {".gpu", DEVICE_SCOPE, 0, 0},
     {".sys", DEVICE_SCOPE, 0, 0},
     {".weak", CACHE_HINT, 0, 0},
+    {".mmio", CACHE_HINT, 0, 70},
     {".nc", NON_COHERENT, 0, 0},
     {".ca", CACHE_HINT, 0, 0},
     {".cg", CACHE_HINT, 0, 0},
@@ -110,8 +115,8 @@ typedef struct stem {
 value_type type_named(token word)
 {
     for (int type = PRED; type < TYPE_COUNT; type++)
-        if (word.length > 1 && word.text[1] == type_names[type][1] &&
-            spells(word, type_names[type]))
+        if (word.length > 1 && word.text[1] == types[type].name[1] &&
+            spells(word, types[type].name))
             return type;
     return NO_TYPE;
 }
@@ -133,10 +138,12 @@ static const modifier *find_modifier(const modifier *rows, size_t count, token w
 
 static void apply_modifier(const modifier *found, instruction *in, stem *name)
 {
-    /* cp.async names two spaces. The first is where it writes. */
-    if (found->flag == IN_SPACE && !(in->flags & IN_SPACE))
+    /* A copy names two spaces. The first is where it writes. */
+    if ((found->flag & IN_SPACE) && (in->flags & IN_SPACE))
+        in->source_space = found->value;
+    else if (found->flag & IN_SPACE)
         in->space = found->value;
-    if (found->flag == VECTOR)
+    if (found->flag & (VECTOR | MATRICES))
         in->vector = found->value;
     if (found->flag == COMPARES)
         in->variant = found->value;
@@ -151,7 +158,9 @@ static bool read_word(token word, instruction *in, stem *name)
     const modifier *found = NULL;
 
     if (type != NO_TYPE) {
-        uint8_t *place = in->type == NO_TYPE ? &in->type : &in->source_type;
+        uint8_t *place = in->type == NO_TYPE          ? &in->type
+                         : in->source_type == NO_TYPE ? &in->source_type
+                                                      : &in->third_type;
         bool is_free = *place == NO_TYPE;
 
         *place = type;
@@ -177,7 +186,7 @@ static bool read_name(token whole, instruction *in, stem *name)
     const char *end = whole.text + whole.length;
     token word = whole;
 
-    in->space = GENERIC;
+    in->space = in->source_space = GENERIC;
     in->vector = 1;
     for (; word.text < end; word.text += word.length) {
         const char *dot = memchr(word.text + 1, '.', end - word.text - 1);
@@ -186,21 +195,46 @@ static bool read_name(token whole, instruction *in, stem *name)
         if (!read_word(word, in, name))
             return false;
     }
-    return __builtin_popcount(in->flags & (ROUNDING | INTEGER_ROUNDING)) <= 1;
+    return __builtin_popcount(in->flags & (ROUNDING | RNA | INTEGER_ROUNDING)) <= 1;
 }
 
 static bool fits(const opcode *row, const instruction *in)
 {
     return (row->types & ONLY(in->type)) &&
            ((row->source_types ? row->source_types : UNTYPED) & ONLY(in->source_type)) &&
-           !(in->flags & ~(row->allows | row->needs)) && (!row->needs || (in->flags & row->needs));
+           ((row->third_types ? row->third_types : UNTYPED) & ONLY(in->third_type)) &&
+           !(in->flags & ~(row->allows | row->needs | OF_ENTRY)) &&
+           (!row->needs || (in->flags & row->needs));
+}
+
+static bool has_word(const char *name, const char *word, size_t length)
+{
+    for (const char *at = name; (at = memmem(at, strlen(at), word, length)); at++)
+        if (at[length] == '.' || !at[length])
+            return true;
+    return false;
+}
+
+/* ptxas takes the words after the first in any order. */
+static bool has_same_words(const char *known, const stem *name)
+{
+    size_t length = strcspn(known, ".");
+
+    if (strlen(known) != name->length || strncmp(known, name->text, length + 1) != 0)
+        return false;
+    for (const char *word = known + length; *word; word += length) {
+        length = strcspn(word + 1, ".") + 1;
+        if (!has_word(name->text, word, length))
+            return false;
+    }
+    return true;
 }
 
 static const opcode *find_opcode(const stem *name, const instruction *in)
 {
     for (size_t i = 0; i < LENGTH_OF(tables); i++)
         for (const opcode *row = tables[i]; row->name; row++)
-            if (*row->name == *name->text && fits(row, in) && !strcmp(row->name, name->text))
+            if (*row->name == *name->text && fits(row, in) && has_same_words(row->name, name))
                 return row;
     return NULL;
 }
@@ -209,17 +243,12 @@ static const opcode *find_opcode(const stem *name, const instruction *in)
 static bool is_ptx_family(token name)
 {
     static const char *const unimplemented[] = {
-        "addc",       "alloca",     "applypriority", "bmsk",
-        "brkpt",      "brx",        "call",          "clusterlaunchcontrol",
-        "discard",    "dp2a",       "dp4a",          "fns",
-        "getctarank", "isspacep",   "istypep",       "ldmatrix",
-        "mad24",      "madc",       "mma",           "movmatrix",
-        "mul24",      "multimem",   "pmevent",       "prefetchu",
-        "sad",        "setmaxnreg", "slct",          "stackrestore",
-        "stacksave",  "stmatrix",   "subc",          "suld",
-        "suq",        "sured",      "sust",          "szext",
-        "tcgen05",    "tensormap",  "tex",           "tld4",
-        "txq",        "wgmma",      "wmma"};
+        "alloca",    "applypriority", "brkpt",     "clusterlaunchcontrol",
+        "istypep",   "mma",           "multimem",  "stackrestore",
+        "stacksave", "suld",          "suq",       "sured",
+        "sust",      "tcgen05",       "tensormap", "tex",
+        "tld4",      "txq",           "wgmma",     "wmma",
+        "discard",   "pmevent"};
     const char *dot = memchr(name.text, '.', name.length);
 
     name.length = dot ? (int)(dot - name.text) : name.length;
@@ -235,13 +264,24 @@ static bool is_ptx_family(token name)
     return *name.text == 'v' && dot;
 }
 
-static void note_shared_access(kernel *k, const instruction *in, const opcode *row)
+static void note_shared_access(routine *k, const instruction *in, const opcode *row)
 {
-    unsigned bytes = in->type == NO_TYPE ? 4 : type_bits(in->type) / 8 * in->vector;
+    unsigned bytes = in->type == NO_TYPE ? 16 : type_bits(in->type) / 8 * in->vector;
 
-    if (strchr(row->shape, 'a') && in->space != PARAM && in->space != LOCAL &&
-        in->space != GLOBAL && bytes < k->shared_granule)
+    if (strchr(row->shape, 'a') &&
+        (in->space == SHARED || in->space == SHARED_CLUSTER || in->space == GENERIC) &&
+        bytes < k->shared_granule)
         k->shared_granule = bytes;
+}
+
+/* From here on, a .b128 is a vector of two .b64. */
+static void split_in_halves(parser *p, instruction *in, requirement *least)
+{
+    if (in->flags & VECTOR)
+        reject(p, ".b128 has no vector form");
+    in->type = B64;
+    in->vector = 2;
+    least->version = 83;
 }
 
 void decode_instruction(parser *p, token name, instruction *in)
@@ -249,9 +289,10 @@ void decode_instruction(parser *p, token name, instruction *in)
     stem found = {0};
     const opcode *row = read_name(name, in, &found) ? find_opcode(&found, in) : NULL;
 
+    if (!row && is_ptx_family(name))
+        reject_unsupported(p, "unknown instruction '%.*s', or one", SPELLING(name));
     if (!row)
-        reject(p, "unknown instruction '%.*s'%s", SPELLING(name),
-               is_ptx_family(name) ? ", or one " OUTSIDE_SUBSET : "");
+        reject(p, "unknown instruction '%.*s'", SPELLING(name));
     in->run = row->run;
     if (row->finish)
         in->finish = row->finish;
@@ -263,6 +304,9 @@ void decode_instruction(parser *p, token name, instruction *in)
     parse_operands(p, in, row->shape);
 
     requirement least = {found.sm, row->version};
+    if (in->type == B128)
+        split_in_halves(p, in, &least);
+
     const char *complaint = row->prepare ? row->prepare(in, &least) : NULL;
     if (complaint)
         reject(p, "'%.*s' %s", SPELLING(name), complaint);
@@ -270,6 +314,6 @@ void decode_instruction(parser *p, token name, instruction *in)
     if (least.version > p->version)
         reject(p, "'%.*s' needs PTX version %u.%u, but the module's is %u.%u", SPELLING(name),
                least.version / 10, least.version % 10, p->version / 10, p->version % 10);
-    p->kernel->has_mbarriers |= !strcmp(row->name, "mbarrier.init");
-    note_shared_access(p->kernel, in, row);
+    p->routine->uses |= row->uses | (in->flags & ACQUIRE ? USES_ORDERING : 0);
+    note_shared_access(p->routine, in, row);
 }

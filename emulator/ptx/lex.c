@@ -21,18 +21,42 @@ void quote_line(char quote[QUOTE_BYTES], const char *text, uint32_t line)
     quote[length] = '\0';
 }
 
+void describe_line(char *message, const char *text, uint32_t line, const char *cause)
+{
+    char quote[QUOTE_BYTES];
+
+    quote_line(quote, text, line);
+    snprintf(message, MESSAGE_BYTES, "PTX line %u: %.400s: `%s`", line, cause, quote);
+}
+
 void reject(parser *p, const char *format, ...)
 {
     char cause[MESSAGE_BYTES / 2];
-    char quote[QUOTE_BYTES];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    quote_line(quote, p->text, p->statement_line);
-    snprintf(p->message, MESSAGE_BYTES, "PTX line %u: %s: `%s`", p->statement_line, cause, quote);
-    longjmp(p->escape, 1);
+    describe_line(p->message, p->program->text, p->statement_line, cause);
+    longjmp(*p->escape, 1);
+}
+
+void reject_unsupported(parser *p, const char *format, ...)
+{
+    char cause[MESSAGE_BYTES / 4];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    snprintf(p->message, MESSAGE_BYTES, "%s " OUTSIDE_SUBSET, cause);
+    p->is_outside_subset = true;
+    longjmp(*p->escape, 1);
+}
+
+void reject_directive(parser *p)
+{
+    reject_unsupported(p, "unknown directive '%.*s', or one", SPELLING(p->next));
 }
 
 void reject_unexpected(parser *p, const char *wanted)
@@ -46,7 +70,7 @@ void reject_for_memory(parser *p)
 {
     p->failure = CUDA_ERROR_OUT_OF_MEMORY;
     snprintf(p->message, MESSAGE_BYTES, "out of memory while reading PTX");
-    longjmp(p->escape, 1);
+    longjmp(*p->escape, 1);
 }
 
 static _Noreturn void reject_here(parser *p, const char *cause)
@@ -130,6 +154,23 @@ token take(parser *p)
     return taken;
 }
 
+bookmark mark_place(const parser *p)
+{
+    return (bookmark){p->at, p->line, p->next};
+}
+
+void return_to(parser *p, bookmark place)
+{
+    p->at = place.at;
+    p->line = place.line;
+    p->next = place.next;
+}
+
+void start_statement(parser *p)
+{
+    p->statement_line = p->next.line;
+}
+
 bool spells(token word, const char *text)
 {
     return *word.text == *text && !strncmp(word.text, text, word.length) && !text[word.length];
@@ -193,8 +234,46 @@ uint32_t expect_count(parser *p, uint32_t most, const char *what)
     return (uint32_t)count;
 }
 
-void skip_line(parser *p, uint32_t line)
+uint32_t skip_group(parser *p, const char *open, const char *close)
 {
-    while (p->next.kind != END && p->next.line == line)
+    uint32_t items = 1;
+
+    for (uint32_t depth = accept_token(p, open); depth;) {
+        if (p->next.kind == END)
+            expect(p, close);
+
+        token skipped = take(p);
+        items += depth == 1 && spells(skipped, ",");
+        depth += spells(skipped, open) - spells(skipped, close);
+    }
+    return items;
+}
+
+void skip_statement(parser *p)
+{
+    while (p->next.kind != END && !spells(p->next, ";"))
         take(p);
+    expect(p, ";");
+}
+
+/* Debugging information and hints change nothing here. */
+bool skip_annotation(parser *p)
+{
+    uint32_t line = p->next.line;
+
+    if (accept_token(p, ".loc") || accept_token(p, ".file")) {
+        while (p->next.kind != END && p->next.line == line)
+            take(p);
+    } else if (accept_token(p, ".pragma")) {
+        while (p->next.kind == STRING || spells(p->next, ","))
+            take(p);
+        expect(p, ";");
+    } else if (accept_token(p, ".section")) {
+        while (p->next.kind != END && !spells(p->next, "}"))
+            take(p);
+        expect(p, "}");
+    } else {
+        return false;
+    }
+    return true;
 }

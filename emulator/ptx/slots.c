@@ -19,18 +19,24 @@ typedef struct position {
     bool is_target;
 } position;
 
+/* One routine's instructions. */
+typedef struct body {
+    instruction *code;
+    uint32_t start, length;
+} body;
+
 static bool is_branch(const instruction *in)
 {
     return in->operand_count && in->operands->kind == LABEL;
 }
 
-static void find_loops(const kernel *k, position *at)
+static void find_loops(const body *k, position *at)
 {
     for (uint32_t i = 1; i <= k->length; i++) {
         if (!is_branch(&k->code[i - 1]))
             continue;
 
-        uint32_t target = k->code[i - 1].operands->index + 1;
+        uint32_t target = k->code[i - 1].operands->index - k->start + 1;
         at[target].is_target = true;
         if (target <= i)
             at[target].loop_end = i;
@@ -47,7 +53,7 @@ static void find_loops(const kernel *k, position *at)
         at[i].loop_end = at[i + 1].loop_start == at[i].loop_start ? at[i + 1].loop_end : i;
 }
 
-static void find_lives(const kernel *k, life *lives)
+static void find_lives(const body *k, life *lives)
 {
     for (uint32_t i = 1; i <= k->length; i++) {
         const instruction *in = &k->code[i - 1];
@@ -87,14 +93,14 @@ static void list_lives(life *lives, uint32_t count, position *at)
     }
 }
 
-static void share_slots(kernel *k, life *lives, const position *at)
+static uint32_t share_slots(const body *k, life *lives, const position *at)
 {
     uint32_t dead = 0; /* a list of registers whose slots are free */
+    uint32_t slot_count = FIRST_REGISTER;
 
-    k->slot_count = FIRST_REGISTER;
     for (uint32_t i = 1; i <= k->length; i++) {
         for (uint32_t r = at[i].starting; r; r = lives[r].next_starting) {
-            lives[r].slot = dead ? lives[dead].slot : k->slot_count++;
+            lives[r].slot = dead ? lives[dead].slot : slot_count++;
             dead = lives[dead].next_ending;
         }
         for (uint32_t r = at[i].ending, next; r; r = next) {
@@ -107,11 +113,13 @@ static void share_slots(kernel *k, life *lives, const position *at)
         for (int i = 0; i < in->operand_count; i++)
             if (in->operands[i].kind == REGISTER)
                 in->operands[i].index = lives[in->operands[i].index].slot;
+    return slot_count;
 }
 
 void assign_slots(parser *p)
 {
-    kernel *k = p->kernel;
+    routine *r = p->routine;
+    const body *k = &(body){p->program->code + r->start, r->start, p->program->length - r->start};
     life *lives = calloc(p->register_count, sizeof *lives);
     position *at = calloc(k->length + 2, sizeof *at);
 
@@ -119,12 +127,12 @@ void assign_slots(parser *p)
         find_loops(k, at);
         find_lives(k, lives);
         list_lives(lives, p->register_count, at);
-        share_slots(k, lives, at);
+        r->slot_count = share_slots(k, lives, at);
     }
     free(lives);
     free(at);
-    if (!k->slot_count)
+    if (!r->slot_count)
         reject_for_memory(p);
-    if (k->slot_count > MAX_LIVE_REGISTERS)
+    if (r->slot_count > MAX_LIVE_REGISTERS)
         reject(p, "more registers are live at once than the limit of %d", MAX_LIVE_REGISTERS);
 }

@@ -13,9 +13,9 @@ struct chunk {
     max_align_t bytes[];
 };
 
-void *allocate(parser *p, size_t bytes)
+void *try_to_allocate(program *owner, size_t bytes)
 {
-    struct chunk *chunk = p->program->chunks;
+    struct chunk *chunk = owner->chunks;
 
     bytes = (bytes + 15) & ~(size_t)15;
     if (!chunk || chunk->size - chunk->used < bytes) {
@@ -23,19 +23,41 @@ void *allocate(parser *p, size_t bytes)
 
         chunk = calloc(1, sizeof *chunk + size);
         if (!chunk)
-            reject_for_memory(p);
+            return NULL;
         chunk->size = size;
-        chunk->next = p->program->chunks;
-        p->program->chunks = chunk;
+        chunk->next = owner->chunks;
+        owner->chunks = chunk;
     }
     chunk->used += bytes;
     return (char *)chunk->bytes + chunk->used - bytes;
 }
 
+void *allocate(parser *p, size_t bytes)
+{
+    void *allocated = try_to_allocate(p->program, bytes);
+
+    if (!allocated)
+        reject_for_memory(p);
+    return allocated;
+}
+
+void *make_room(parser *p, void *array, uint32_t count, size_t item_bytes)
+{
+    if (count & (count - 1))
+        return array;
+
+    void *grown = reallocarray(array, count ? 2 * (size_t)count : 1, item_bytes);
+    if (!grown)
+        reject_for_memory(p);
+    return grown;
+}
+
 void free_program(program *parsed)
 {
-    for (kernel *each = parsed->kernels; each; each = each->next)
-        free(each->code);
+    free(parsed->code);
+    free(parsed->routines);
+    free(parsed->globals.variables);
+    free(parsed->constants.variables);
     for (struct chunk *chunk = parsed->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
         free(chunk);
@@ -46,6 +68,14 @@ void free_program(program *parsed)
 const char *copy_name(parser *p, token name)
 {
     return memcpy(allocate(p, (size_t)name.length + 1), name.text, name.length);
+}
+
+void open_scope(parser *p)
+{
+    scope *inner = allocate(p, sizeof *inner);
+
+    *inner = (scope){p->scope, p->scope ? p->scope->argument_bytes : 0};
+    p->scope = inner;
 }
 
 static int compare_symbols(const void *left, const void *right)
@@ -117,7 +147,7 @@ bool find_register(parser *p, token name, value_type *type, uint32_t *index)
         const symbol *found = find_in(p, home, stem, A_REGISTER_RANGE);
 
         if (found && number < found->count)
-            *index = found->index + number;
+            *index = found->index + number * (found->type == B128 ? 2 : 1);
         else if ((found = find_in(p, home, name, A_REGISTER)))
             *index = found->index;
         else

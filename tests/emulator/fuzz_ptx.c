@@ -11,7 +11,7 @@ enum { MEMORY_BYTES = 8192, MOST_STEPS = 2000, MOST_ENTRIES = 4 };
 
 unsigned long fuzz_parsed, fuzz_ran;
 
-static void run_entry(const kernel *k, uint8_t *memory)
+static void run_entry(const routine *k, uint8_t *memory, FILE *output)
 {
     uint64_t parameters[MAX_PARAM_BYTES / 8];
     region all = {"memory", (uintptr_t)memory, MEMORY_BYTES, .readable = true, .writable = true};
@@ -20,6 +20,8 @@ static void run_entry(const kernel *k, uint8_t *memory)
                   .parameters = (uint8_t *)parameters,
                   .regions = &all,
                   .region_count = 1,
+                  .multiprocessors = 2,
+                  .output = output,
                   .error_sign = 1,
                   .counts_requests = true,
                   .instruction_limit = MOST_STEPS};
@@ -49,10 +51,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         return 0;
     }
+
+    static char printed[256];
+    FILE *output = fmemopen(printed, sizeof printed, "w");
     fuzz_parsed++;
     memset(memory, 1, sizeof memory);
-    for (const kernel *k = parsed.kernels; k && entries++ < MOST_ENTRIES; k = k->next)
-        run_entry(k, memory);
+    for (uint32_t i = 0; i < parsed.routine_count && entries < MOST_ENTRIES; i++) {
+        routine *k = parsed.routines[i];
+
+        if (!k->is_entry || !k->is_defined)
+            continue;
+        entries++;
+        if (!link_entry(&parsed, k, message))
+            run_entry(k, memory, output);
+        else if (!strstr(message, "PTX line"))
+            abort();
+    }
+    fclose(output);
     free_program(&parsed);
     return 0;
 }

@@ -108,7 +108,7 @@ static const struct {
     {INIT(1) FENCE ROUND(0, 0), "in the block of rank 1: an mbarrier.init or a barrier is missing"},
     {"st.shared.u32 [%st], 0;" START ADD(252), "no barrier orders this load"},
     {START EXPECT(0, 16) SEND(0) CLUSTER_SYNC SUM(0),
-     "the st.async on line 8 has not been waited for"},
+     "the st.async or copy on line 8 has not been waited for"},
     {START EXPECT(0, 16) SEND(0) CLUSTER_SYNC WAIT(0, 1) WAIT(8, 1) SUM(0), "deadlock: phase 1"},
     {START EXPECT(0, 16) SEND(0) CLUSTER_SYNC WAIT(8, 1) SUM(0), "has not been waited for"},
     {START EXPECT(0, 20) SEND(0) WAIT(0, 0), "deadlock: phase 0 of this mbarrier cannot complete, "
@@ -188,7 +188,7 @@ static const struct {
     {"8.0", 90, "mbarrier.try_wait.shared::cluster.b64 %p0, [%r0], %d0;", "its own block's"},
     {"8.0", 80, "mbarrier.arrive.shared.b64 %d0, [%r0];", NULL},
     {"8.0", 80, "mbarrier.arrive.shared.b64 %d0, [%r0], 2;", "needs sm_90"},
-    {"8.0", 80, "mbarrier.arrive_drop.shared.b64 %d0, [%r0];", "outside the emulator's subset"},
+    {"8.0", 80, "mbarrier.arrive_drop.shared.b64 %d0, [%r0];", NULL},
 };
 
 static CUresult load_form(int index)
