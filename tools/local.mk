@@ -7,6 +7,7 @@ tools_libinput_la_SOURCES = \
 	tools/calls/call_data.c \
 	tools/calls/call_parse.c \
 	tools/calls/call_range.c \
+	tools/calls/call_spell.c \
 	tools/calls/call_value.c tools/calls/call_value.h \
 	tools/calls/calls_file.c tools/calls/calls_file.h \
 	tools/calls/options.c tools/calls/options.h \
@@ -32,16 +33,23 @@ tools_ptxrt_SOURCES = \
 	tools/calls/buffers.c tools/calls/buffers.h \
 	tools/calls/save.c tools/calls/save.h \
 	tools/calls/sparse.c tools/calls/sparse.h \
+	tools/check/built_in.c \
 	tools/check/check.c tools/check/check.h \
-	tools/check/example.c \
+	tools/check/checker.c tools/check/checker.h \
+	tools/check/example.c tools/check/example.h \
+	tools/check/expected.c \
+	tools/check/journal.c tools/check/journal.h \
+	tools/check/nan.c \
+	tools/check/optional.c \
 	tools/check/probe.c tools/check/probe.h \
 	tools/check/ptxas.c \
 	tools/check/purity.c \
 	tools/check/refusals.c \
+	tools/check/results.c tools/check/results.h \
 	tools/check/runs.c \
 	tools/check/schemas.c \
-	tools/check/stage.c \
 	tools/check/trial.c tools/check/trial.h \
+	tools/check/variations.c \
 	tools/commands/bench.c tools/commands/bench.h \
 	tools/commands/bench_count.c \
 	tools/commands/bench_time.c \

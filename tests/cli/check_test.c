@@ -4,7 +4,8 @@
 #define CHECK_FILE(path) "fake_ptxas :; cat \"$BUILD/" path ".so\" >p.so; ptxrt check p.so"
 #define BUILT_IN(name)                                                                             \
     {                                                                                              \
-        CHECK_FILE("libcore/.libs/ptxrt/1/" name), 0, "refusals   passed~no findings"              \
+        "fake_ptxas :; ptxrt check \"$BUILD/libcore/.libs/ptxrt/1/" name ".so\"", 0,               \
+            "variations passed~refusals   passed~no findings"                                      \
     }
 #define BAD_PLUGIN(name, finding)                                                                  \
     {                                                                                              \
@@ -15,15 +16,20 @@
     {                                                                                              \
         WITH_FAULT(fault), 1, finding "~remedy:"                                                   \
     }
+#define SHARES(fault)                                                                              \
+    "fake_ptxas :; add_shares; SHARES_FAULT=" fault " ptxrt check plugins/shares.so"
+#define OVERRIDE(fault) "export SHARES_NAME=softmax; " SHARES(fault)
+/* y.npy is what the built-in softmax makes of x.npy. */
+#define EXPECT(lines)                                                                              \
+    "ptxrt run copy x=f32:9x5 y=x.npy >log; ptxrt run softmax x=x.npy y=y.npy >log; printf "       \
+    "'" lines "' >calls; "
 
+/* .ci/examples checks every built-in plugin, with the real ptxas. */
 static const script sound_plugins[] = {
     BUILT_IN("softmax"),
     BUILT_IN("causal_softmax"),
     BUILT_IN("bias_add"),
-    BUILT_IN("reduction"),
-    BUILT_IN("sampling"),
     {CHECK_FILE("tests/bad_plugins/.libs/sound"), 0, "no findings"},
-    {WITH_FAULT("beyond_subset"), 0, "examples   skipped~pmevent~no findings"},
     {WITH_FAULT("needs_alignment"), 0, "examples   passed: 11 runs~no findings"},
     {WITH_FAULT("updates"), 0, "refusals   passed~no findings"},
     {WITH_FAULT("needs_sm_100"), 0, "examples   passed~refusals   passed~no findings"},
@@ -81,6 +87,70 @@ static const script faults[] = {
      "'remedy':'~'result':'skipped','count':0,'reason':'mend~'findings':1}"},
 };
 
+static const script values[] = {
+    {SHARES("none") " >log && ! grep note: log && cat log", 0,
+     "variations passed: 17 runs~no findings"},
+    {SHARES("nan"), 1, "examples   FAILED~NaN from ordinary input: 240 of y's 240~remedy:"},
+    {SHARES("takes_root"), 0,
+     "examples   passed~y holds NaN, but none when the inputs are small and positive~no findings"},
+    {SHARES("wrong_in_f64"), 1,
+     "variations FAILED~shares x=f64:40x6~from the same values with x=f32:40x6"},
+    {SHARES("overrun_in_f64"), 1, "variations FAILED~shares x=f64:40x6~out-of-bounds"},
+    {SHARES("unwritten_total"), 1,
+     "variations FAILED~total=-~element 0 of total's 40 was never written"},
+    {SHARES("unshaped_total"), 1, "variations FAILED~total=-~did not shape"},
+    {SHARES("wrong_beside_total"), 1,
+     "variations FAILED~total=-~of y is~which others are asked for"},
+    {SHARES("nan_with_temperature"), 1,
+     "variations FAILED~temperature=f32:40~NaN from ordinary input"},
+    {SHARES("odd_temperature"), 0, "shares never ran with temperature~no findings"},
+    {SHARES("wrong_candidate"), 1, "variations FAILED~candidate=1~by the plugin's own rule"},
+    {SHARES("reads_other_row"), 1, "examples   FAILED~in place as y=@x~race:~may_alias"},
+    {SHARES("emit_fails"), 1, "purity     passed~examples   FAILED~out of order"},
+    {OVERRIDE("none"), 0, "softmax overrides a built-in kernel, and was compared~no findings"},
+    {OVERRIDE("doubled"), 1, "examples   FAILED~in the built-in kernel; 240 of 240 differ"},
+    {OVERRIDE("ignores_scale"), 1, "refusals   FAILED~with scale=0.5~in the built-in kernel"},
+    /* Even when it shadows the built-in plugin's file. */
+    {"fake_ptxas :; add_shares; mv plugins/shares.so plugins/softmax.so; "
+     "SHARES_NAME=softmax SHARES_FAULT=doubled ptxrt check plugins/softmax.so",
+     1, "in the built-in kernel"},
+};
+
+static const script skips[] = {
+    {WITH_FAULT("beyond_subset"), 1, "examples   skipped~pmevent~not executed~--allow-skips"},
+    {WITH_FAULT("beyond_subset") " --json", 1,
+     "'passed':false~'unexecuted':true}],'passed':false,'unexecuted':1,'findings':0"},
+    {WITH_FAULT("beyond_subset") " --allow-skips", 0,
+     "examples   skipped~no findings, but some calls were not executed"},
+    {SHARES("unknown_in_f64"), 1,
+     "examples   passed~variations skipped: shares x=f64~--allow-skips"},
+    {SHARES("only_empty"), 1, "load       FAILED~no example has an output with any element"},
+};
+
+static const script expectations[] = {
+    {EXPECT("\\357\\273\\277# Right.\\r\\nshares x=x.npy y=y.npy\\r\\n  ptxrt run shares x=x.npy "
+            "y=y.npy --dtype f64") SHARES("none") " --expect calls",
+     0, "expected   passed: 2 calls~no findings"},
+    {EXPECT("\\nshares x=x.npy y=y.npy") "cp y.npy kept; " SHARES(
+         "doubled") " --expect calls; cmp y.npy kept",
+     0, "expected   FAILED~calls:2~in the file of expected results; 45 of 45 differ"},
+    {EXPECT("shares x=x.npy y=y.npy scale=1.001") SHARES("none") " --expect calls", 1,
+     "expected   FAILED~--tolerance"},
+    {EXPECT("shares x=x.npy y=y.npy scale=1.001") SHARES("none") " --expect calls --tolerance 0.01",
+     0, "expected   passed"},
+    {EXPECT("shares x=x.npy\\nshares x=f32:3x5 y=y.npy\\nshares x=x.npy "
+            "y=absent.npy\\nshores\\nshares x=f32:9x5/1,9 y=y.npy")
+         SHARES("none") " --expect calls",
+     1,
+     "calls:1~no output names~calls:2~y is f32:3x5, but f32:9x5~calls:3~absent.npy: No such "
+     "file~calls:4~unknown kernel~calls:5~not compared~5 findings"},
+    {": >calls; " SHARES("none") " --expect calls", 1, "it holds no call"},
+    {SHARES("none") " --expect absent", 1, "absent: No such file"},
+    {SHARES("none") " --tolerance 0.1", 2, "needs --expect"},
+    {SHARES("none") " --expect test.conf --tolerance nan", 2, "a number between 0 and 1"},
+    {SHARES("none") " \"$SAMPLE\" --expect test.conf", 2, "one plugin at a time"},
+};
+
 static const script surroundings[] = {
     {"fake_ptxas 'echo \"$1\" >>seen'; ptxrt check \"$SAMPLE\" >log && sort -u seen", 0,
      "-arch=sm_75\n-arch=sm_90\n"},
@@ -114,6 +184,9 @@ static const script surroundings[] = {
 SCRIPT_TEST(sound_plugins)
 SCRIPT_TEST(faulty_plugins)
 SCRIPT_TEST(faults)
+SCRIPT_TEST(values)
+SCRIPT_TEST(skips)
+SCRIPT_TEST(expectations)
 SCRIPT_TEST(surroundings)
 
 int main(void)
@@ -123,6 +196,9 @@ int main(void)
     ADD_SCRIPTS(suite, sound_plugins);
     ADD_SCRIPTS(suite, faulty_plugins);
     ADD_SCRIPTS(suite, faults);
+    ADD_SCRIPTS(suite, values);
+    ADD_SCRIPTS(suite, skips);
+    ADD_SCRIPTS(suite, expectations);
     ADD_SCRIPTS(suite, surroundings);
     return run_suite(suite);
 }

@@ -1,5 +1,6 @@
-check_LTLIBRARIES += tests/cli/sample_plugin.la tests/cli/libscripts.la
+check_LTLIBRARIES += tests/cli/sample_plugin.la tests/cli/shares_plugin.la tests/cli/libscripts.la
 tests_cli_sample_plugin_la_LDFLAGS = $(test_module_flags)
+tests_cli_shares_plugin_la_LDFLAGS = $(test_module_flags)
 tests_cli_libscripts_la_SOURCES = tests/cli/scripts.c tests/cli/scripts.h
 tests_cli_libscripts_la_CPPFLAGS = $(test_cppflags) $(JANSSON_CFLAGS)
 script_libs = tests/cli/libscripts.la $(JANSSON_LIBS) $(test_libs)

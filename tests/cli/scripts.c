@@ -23,6 +23,7 @@ static const char prelude[] =
     /* The emulator then stands in for the driver, and so for a GPU. */
     "pose_as_gpu() { mkdir lib; export LD_LIBRARY_PATH=\"$PWD/lib\"\n"
     "    ln -s \"$BUILD/libcore/.libs/ptxrt/emulator.so\" lib/libcuda.so.1; }\n"
+    "add_shares() { cat \"$BUILD/tests/cli/.libs/shares_plugin.so\" >plugins/shares.so; }\n"
     "fake_ptxas() { mkdir bin; printf '#!/bin/sh\\n%s\\n' \"$1\" >bin/ptxas\n"
     "    echo '#!/bin/sh' >bin/nvlink; chmod +x bin/*; PATH=$PWD/bin:$PATH; }\n"
     /* A version 1 file with this header, and then that many zero bytes. */

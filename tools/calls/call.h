@@ -29,6 +29,7 @@ typedef struct operand {
     operand_source source;
     const char *path; /* to read, to write, or both; NULL for none */
     bool printed;
+    bool is_dropped; /* call_spell() leaves it out */
     long double constant;
     FILE *stream; /* between shaping and loading */
     npy_header header;
@@ -61,6 +62,11 @@ typedef struct call {
     char *line; /* if the call was made from one */
 } call;
 
+static inline const operand *operands_end(const call *request)
+{
+    return request->operands + request->operand_count;
+}
+
 static inline bool is_input(const operand *item)
 {
     return item->flags & PTXRT_OPERAND_IN;
@@ -79,6 +85,10 @@ call *call_parse_example(const ptxrt_runtime *runtime, const ptxrt_kernel_info *
 /* NAME=VALUE... for a kernel that no runtime has loaded, so the call cannot be shaped. */
 call *call_parse_for_schema(const ptxrt_kernel_spec *kernel, const char *arguments);
 void call_destroy(call *request);
+
+/* NAME=VALUE... that parse as this call again, but for made-up values in place of files. The caller
+ * frees the text. */
+char *call_spell(const call *request);
 
 /* The schema of provider number `index`, or NULL. */
 const ptxrt_kernel_spec *call_provider(const call *request, size_t index);

@@ -12,15 +12,18 @@ enum { PLAIN_WORD = 1, FIRST_CODE = 256 };
 
 #define OPTION(id, name, argument) [id] = {name, argument, NULL, FIRST_CODE + (id)}
 static const struct option known[OPTION_COUNT + 1] = {
+    OPTION(OPTION_ALLOW_SKIPS, "allow-skips", no_argument),
     OPTION(OPTION_BLOCKS, "blocks", required_argument),
     OPTION(OPTION_CONFIG, "config", required_argument),
     OPTION(OPTION_DEVICE, "device", required_argument),
     OPTION(OPTION_DTYPE, "dtype", required_argument),
+    OPTION(OPTION_EXPECT, "expect", required_argument),
     OPTION(OPTION_HELP, "help", no_argument),
     OPTION(OPTION_JSON, "json", no_argument),
     OPTION(OPTION_TARGET, "target", required_argument),
     OPTION(OPTION_TIMEOUT, "timeout", required_argument),
     OPTION(OPTION_TO, "to", required_argument),
+    OPTION(OPTION_TOLERANCE, "tolerance", required_argument),
     OPTION(OPTION_VERSION, "version", no_argument),
 };
 

@@ -7,15 +7,18 @@
 #include <stdint.h>
 
 typedef enum option_id {
+    OPTION_ALLOW_SKIPS,
     OPTION_BLOCKS,
     OPTION_CONFIG,
     OPTION_DEVICE,
     OPTION_DTYPE,
+    OPTION_EXPECT,
     OPTION_HELP,
     OPTION_JSON,
     OPTION_TARGET,
     OPTION_TIMEOUT,
     OPTION_TO,
+    OPTION_TOLERANCE,
     OPTION_VERSION,
     OPTION_COUNT
 } option_id;

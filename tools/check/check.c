@@ -1,123 +1,126 @@
 /* ptxrt check: the stages' order, and the report. */
 #include "check.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-enum { DEFAULT_TIMEOUT_SECONDS = 60, MAX_TIMEOUT_SECONDS = 86400 };
+enum { LOAD, PURITY, EXAMPLES, VARIATIONS, EXPECTED, REFUSALS, PTXAS, GPU, STAGE_COUNT };
 
 /* Each stage that `needs_clean` would only repeat an earlier finding, or take it to a GPU. */
-static const struct stage {
+static const struct {
     const char *name;
     stage_fn *run;
     bool needs_clean;
     const char *step; /* what it counts */
-} stages[] = {
-    {"load", check_schemas, false, "kernel"},   {"purity", check_purity, false, "call"},
-    {"examples", check_examples, false, "run"}, {"refusals", check_refusals, true, "odd call"},
-    {"ptxas", check_ptxas, false, "module"},    {"gpu", check_gpu, true, "run"},
+} stages[STAGE_COUNT] = {
+    [LOAD] = {"load", check_schemas, false, "kernel"},
+    [PURITY] = {"purity", check_purity, false, "call"},
+    [EXAMPLES] = {"examples", check_examples, false, "run"},
+    [VARIATIONS] = {"variations", check_variations, true, "run"},
+    [EXPECTED] = {"expected", check_expected, true, "call"},
+    [REFUSALS] = {"refusals", check_refusals, true, "odd call"},
+    [PTXAS] = {"ptxas", check_ptxas, false, "module"},
+    [GPU] = {"gpu", check_gpu, true, "run"},
 };
 
-static json_t *describe_findings(const journal *log)
-{
-    json_t *findings = json_array();
+typedef struct tally {
+    size_t findings, unexecuted_plugins;
+} tally;
 
-    for (size_t i = 0; i < log->finding_count; i++) {
-        const finding *found = &log->findings[i];
-        json_add(findings,
-                 json_pack("{s:o, s:o, s:o}", "place", json_text(found->place), "problem",
-                           json_text(found->problem), "remedy", json_text(found->remedy)));
-    }
-    return findings;
+static bool load_plugin(checker *self)
+{
+    ptxrt_open_options how = {
+        .size = sizeof how,
+        .flags = PTXRT_OPEN_ONLY_PLUGIN_FILE | PTXRT_OPEN_NO_DISK_CACHE,
+        .config_file = self->config_file,
+        .plugin_file = self->path,
+    };
+
+    check_doing(self, "loading the plugin, and calling describe()");
+    if (ptxrt_open(&how, &self->runtime) != PTXRT_OK)
+        return check_finding(self,
+                             "Mend what the message names. <ptxrt/plugin.h> has the rules for the "
+                             "descriptor and the schemas.",
+                             "%s", ptxrt_last_error());
+    void *library = dlopen(self->path, RTLD_NOW);
+    self->plugin = library ? dlsym(library, "ptxrt_plugin_descriptor") : NULL;
+    return self->plugin ||
+           check_finding(self, "Leave the file alone while it is being checked.", "%s", dlerror());
 }
 
-static json_t *describe_notes(const journal *log)
+static bool run_stage(checker *self, size_t index)
 {
-    json_t *notes = json_array();
-
-    for (size_t i = 0; i < log->note_count; i++)
-        json_add(notes, json_text(log->notes[i]));
-    return notes;
+    if (!load_plugin(self))
+        return false;
+    stages[index].run(self);
+    return true;
 }
 
-static json_t *describe_stage(const struct stage *stage, const journal *log)
+/* Whether a call that the plugin takes ran neither on the emulator nor on a GPU. */
+static bool is_unexecuted(const journal *logs)
 {
-    bool skipped = *log->skipped && !log->finding_count;
+    bool ran_on_gpu = logs[GPU].steps && !*logs[GPU].skipped;
 
-    return allocated(json_pack("{s:s, s:s, s:I, s:o, s:o, s:o}", "name", stage->name, "result",
-                               log->finding_count ? "failed"
-                               : skipped          ? "skipped"
-                                                  : "passed",
-                               "count", log->steps, "reason",
-                               json_text(skipped ? log->skipped : NULL), "findings",
-                               describe_findings(log), "notes", describe_notes(log)));
+    return !ran_on_gpu && (*logs[EXAMPLES].skipped || *logs[VARIATIONS].skipped);
 }
 
-static void print_indented(const char *label, const char *text)
+static json_t *check_plugin(checker *self, const invocation *command, tally *total)
 {
-    printf("    %-9s", label);
-    for (; *text; text++)
-        if (*text != '\n')
-            putchar(*text);
-        else if (text[1])
-            printf("\n%13s", "");
-    putchar('\n');
-}
-
-static void print_stage(const struct stage *stage, const journal *log)
-{
-    printf("  %-10s ", stage->name);
-    if (log->finding_count)
-        puts("FAILED");
-    else if (*log->skipped)
-        printf("skipped: %s\n", log->skipped);
-    else
-        printf("passed: %lld %s%s\n", log->steps, stage->step, plural(log->steps));
-    for (size_t i = 0; i < log->note_count; i++)
-        print_indented("note:", log->notes[i]);
-    for (size_t i = 0; i < log->finding_count; i++) {
-        print_indented("at:", log->findings[i].place);
-        print_indented("problem:", log->findings[i].problem);
-        print_indented("remedy:", log->findings[i].remedy);
-        putchar('\n');
-    }
-}
-
-static json_t *check_plugin(checker *self, bool json, size_t *finding_count)
-{
-    json_t *results = json_array();
+    journal *logs = journals_create(STAGE_COUNT);
+    json_t *outcomes = json_array();
     bool usable = true;
 
     self->earlier_findings = 0;
-    if (!json)
+    if (!command->json)
         puts(self->path);
-    for (size_t i = 0; i < LENGTH_OF(stages); i++) {
-        if (usable && !(self->earlier_findings && stages[i].needs_clean)) {
-            usable = run_stage(self, stages[i].run);
-        } else {
-            memset(self->log, 0, sizeof *self->log);
+    for (size_t i = 0; i < STAGE_COUNT; i++) {
+        self->log = &logs[i];
+        if (usable && !(self->earlier_findings && stages[i].needs_clean))
+            usable = run_tasks(self, logs, i, i + 1, run_stage) > i;
+        else
             check_skip(self, "mend the findings above first");
+        self->earlier_findings += logs[i].finding_count;
+        json_add(outcomes, journal_describe(&logs[i], stages[i].name));
+        if (!command->json) {
+            printf("  %-10s ", stages[i].name);
+            print_outcome(json_array_get(outcomes, i), stages[i].step, true);
         }
-        self->earlier_findings += self->log->finding_count;
-        json_add(results, describe_stage(&stages[i], self->log));
-        if (!json)
-            print_stage(&stages[i], self->log);
     }
-    *finding_count += self->earlier_findings;
-    return json_pack("{s:o, s:b, s:o}", "path", json_text(self->path), "passed",
-                     self->earlier_findings == 0, "stages", results);
+
+    bool unexecuted = !self->earlier_findings && is_unexecuted(logs);
+    bool passed =
+        !self->earlier_findings && (!unexecuted || command->typed.value[OPTION_ALLOW_SKIPS]);
+    total->findings += self->earlier_findings;
+    total->unexecuted_plugins += unexecuted;
+    journals_free(logs, STAGE_COUNT);
+    return json_pack("{s:o, s:b, s:o, s:b}", "path", json_text(self->path), "passed", passed,
+                     "stages", outcomes, "unexecuted", unexecuted);
+}
+
+static bool read_expectations(const options *typed, checker *self)
+{
+    const char *tolerance = typed->value[OPTION_TOLERANCE];
+    char *end = NULL;
+
+    self->expect_file = typed->value[OPTION_EXPECT];
+    self->tolerance = tolerance ? strtod(tolerance, &end) : 0;
+    if (tolerance && (*end || !(self->tolerance > 0 && self->tolerance < 1)))
+        return fail_usage("--tolerance takes a number between 0 and 1, not '%.80s'", tolerance);
+    if (!self->expect_file)
+        return !tolerance || fail_usage("--tolerance needs --expect");
+    if (typed->word_count > 1)
+        return fail_usage("--expect serves one plugin at a time");
+    return access(self->expect_file, R_OK) == 0 ||
+           fail("%s: %s", self->expect_file, strerror(errno));
 }
 
 static bool read_arguments(const options *typed, checker *self)
 {
-    int64_t seconds = DEFAULT_TIMEOUT_SECONDS;
-
-    if (!options_count(typed, OPTION_TIMEOUT, MAX_TIMEOUT_SECONDS, &seconds))
+    if (!checker_set_timeout(self, typed) || !read_expectations(typed, self))
         return false;
-    self->timeout_seconds = (unsigned)seconds;
     /* A plugin's verdict should not depend on this host's configuration. */
     self->config_file = typed->value[OPTION_CONFIG] ? typed->value[OPTION_CONFIG] : "/dev/null";
     if (typed->word_count == 0)
@@ -130,32 +133,37 @@ static bool read_arguments(const options *typed, checker *self)
 
 static void print_verdict(const json_t *answer)
 {
-    if (json_integer_at(answer, "findings") == 0)
-        puts("no findings");
+    if (json_is_true(json_object_get(answer, "passed")))
+        puts(json_integer_at(answer, "unexecuted") ? "no findings, but some calls were not executed"
+                                                   : "no findings");
 }
 
 bool command_check(invocation *self)
 {
     checker state = {0};
-    size_t found = 0;
+    tally total = {0};
 
     if (!read_arguments(&self->typed, &state))
         return false;
-    state.log =
-        mmap(NULL, sizeof *state.log, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    allocated(state.log == MAP_FAILED ? NULL : state.log);
-
     json_t *plugins = json_array();
     for (int i = 0; i < self->typed.word_count; i++) {
         /* dlopen() would look for a bare name in the system's directories. */
         const char *name = self->typed.words[i];
         char *path = text_of("%s%s", strchr(name, '/') ? "" : "./", name);
         state.path = path;
-        json_add(plugins, check_plugin(&state, self->json, &found));
+        json_add(plugins, check_plugin(&state, self, &total));
         free(path);
     }
-    munmap(state.log, sizeof *state.log);
-    print_answer(self, json_pack("{s:o, s:I}", "plugins", plugins, "findings", (json_int_t)found),
+
+    bool passed =
+        !total.findings && (!total.unexecuted_plugins || self->typed.value[OPTION_ALLOW_SKIPS]);
+    print_answer(self,
+                 json_pack("{s:o, s:b, s:I, s:I}", "plugins", plugins, "passed", passed,
+                           "unexecuted", (json_int_t)total.unexecuted_plugins, "findings",
+                           (json_int_t)total.findings),
                  print_verdict);
-    return found == 0 || fail("%zu finding%s", found, plural((long long)found));
+    if (total.findings)
+        return fail("%zu finding%s", total.findings, plural((long long)total.findings));
+    return passed || fail("some calls were not executed, so they are unchecked; check on a GPU, or "
+                          "give --allow-skips");
 }

@@ -108,7 +108,7 @@ static void set_reason(ptxrt_host *host, const char *reason)
     answers *heard = listener(host);
 
     heard->has_reason = reason && *reason;
-    digest_text(heard, PART_VERDICT, reason);
+    digest_text(heard, heard->reason_part, reason);
 }
 
 static ptxrt_status set_output(ptxrt_host *host, uint32_t index, uint32_t dtype, uint32_t rank,
@@ -224,6 +224,7 @@ void probe_plan(const probe *question, manner how, answers *heard)
 
 void probe_emit(const probe *question, manner how, answers *heard)
 {
+    heard->reason_part = PART_PTX;
     for (uint32_t i = 0; heard->status == PTXRT_OK && i < heard->launch_count; i++) {
         prepare_entry(heard, how);
         ptxrt_status status = question->plugin->emit_ptx(heard->keys[i], heard->key_bytes[i],

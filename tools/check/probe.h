@@ -2,7 +2,7 @@
 #ifndef TOOLS_CHECK_PROBE_H
 #define TOOLS_CHECK_PROBE_H
 
-#include "check.h"
+#include "example.h"
 
 typedef enum answer_part {
     PART_VERDICT,
@@ -29,6 +29,7 @@ typedef struct answers {
     const probe *intruder; /* as in `manner`, until it has intruded */
     ptxrt_status status;
     bool has_reason;
+    answer_part reason_part; /* of which a reason is a part */
     uint64_t digests[PART_COUNT];
     ptxrt_operand operands[PTXRT_MAX_OPERANDS];
     uint32_t shaped; /* a bit for each output */

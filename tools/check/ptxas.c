@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { MAX_MODULES = 1024 };
+enum { MAX_MODULES = 1024, OLDEST_SM = 70 };
 
 /* Of the modules tried so far in this stage's process. */
 static uint64_t digests[MAX_MODULES];
@@ -49,26 +49,40 @@ static bool assemble(checker *self, const ptxrt_launch_report *module, uint32_t 
     return true;
 }
 
-static bool assemble_example(checker *self, const example *sample)
+static bool assemble_call(checker *self, const example *sample, uint32_t preferred)
 {
-    static const uint32_t preferred[] = {70, 90};
     const call *request = sample->request;
+    uint32_t sm = example_target(self, sample, PTXRT_DEVICE_TARGET, preferred);
+    ptxrt_report *plan = NULL;
     bool ok = true;
 
-    for (size_t i = 0; ok && i < LENGTH_OF(preferred); i++) {
-        uint32_t sm = example_target(self, sample, PTXRT_DEVICE_TARGET, preferred[i]);
-        ptxrt_report *plan = NULL;
-        if (!sm)
-            break;
-        check_doing(self, "%s %s, for sm_%u", sample->kernel->spec->name, sample->text, sm);
-        ptxrt_status status =
-            ptxrt_explain(check_device(self, PTXRT_DEVICE_TARGET, sm), request->kernel,
-                          request->args, request->arg_count, &plan);
-        if (status != PTXRT_OK)
-            return !self->earlier_findings && check_failure(self, status);
-        for (size_t j = 0; ok && j < plan->launch_count; j++)
-            ok = !is_new(plan->launches[j]->ptx) || assemble(self, plan->launches[j], sm);
-        ptxrt_report_free(plan);
+    if (!sm)
+        return true;
+    check_doing(self, "%s %s, for sm_%u", sample->kernel->spec->name, sample->text, sm);
+    ptxrt_status status = ptxrt_explain(check_device(self, PTXRT_DEVICE_TARGET, sm),
+                                        request->kernel, request->args, request->arg_count, &plan);
+    if (status != PTXRT_OK)
+        return !self->earlier_findings && check_failure(self, status);
+    for (size_t i = 0; ok && i < plan->launch_count; i++)
+        ok = !is_new(plan->launches[i]->ptx) || assemble(self, plan->launches[i], sm);
+    ptxrt_report_free(plan);
+    return ok;
+}
+
+/* A kernel's first example is assembled in each dtype too. */
+static bool assemble_example(checker *self, const example *sample)
+{
+    const operand *lead = example_lead(sample);
+    bool is_first = sample->text == sample->kernel->spec->examples[0];
+    uint64_t dtypes = lead && is_first && !self->earlier_findings ? lead->dtypes : 0;
+    bool ok = assemble_call(self, sample, OLDEST_SM) && assemble_call(self, sample, PREFERRED_SM);
+
+    for (uint32_t dtype = 0; ok && dtype < PTXRT_DTYPE_COUNT; dtype++) {
+        example converted = {0};
+        if (dtypes & PTXRT_DTYPE_BIT(dtype) &&
+            example_convert(self, sample, lead->name, dtype, &converted))
+            ok = assemble_call(self, &converted, PREFERRED_SM);
+        example_free(&converted);
     }
     return ok;
 }

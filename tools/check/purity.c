@@ -1,5 +1,6 @@
 /* The purity stage: each question is put to the plugin again in other circumstances, and must get
  * its first answer. */
+#include "check.h"
 #include "probe.h"
 
 #include <pthread.h>
@@ -30,7 +31,7 @@ static const char *const part_names[PART_COUNT] = {
     [PART_LAUNCHES] = "a launch's shape, entry or scratch from launch_config()",
     [PART_ARGUMENTS] = "a launch's argument bytes from launch_config()",
     [PART_DETAILS] = "a label or the least bytes from launch_config()",
-    [PART_PTX] = "the text from emit_ptx()",
+    [PART_PTX] = "the text from emit_ptx(), or its refusal,",
 };
 
 static const struct circumstance {
@@ -107,9 +108,9 @@ static void collect_questions(checker *self, survey *all)
     const ptxrt_kernel_info *kernel;
 
     for (size_t i = 0; (kernel = ptxrt_kernel_at(self->runtime, i)); i++)
-        for (const char *const *text = kernel->spec->examples; text && *text; text++) {
+        FOR_EACH_EXAMPLE (text, kernel) {
             check_doing(self, "%s %s", kernel->spec->name, *text);
-            example sample = {kernel, *text, example_call(self, kernel, *text)};
+            example sample = {kernel, *text, .request = example_call(self, kernel, *text)};
             if (sample.request)
                 add_questions(self, all, &sample);
         }

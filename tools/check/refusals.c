@@ -1,21 +1,23 @@
 /* The refusals stage: an example is changed in one way at a time. The plugin may refuse the odd
  * call, with a reason, or take it, and then it must run cleanly. */
 #include "calls/schema.h"
+#include "check.h"
 #include "probe.h"
-#include "trial.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { PREFERRED_SM = 90, MOST_ELEMENTS_RUN = 1 << 16, CHANGE_BYTES = 320 };
+enum { MOST_ELEMENTS_RUN = 1 << 16, CHANGE_BYTES = 320 };
 
 /* Past 32 bits, yet with room left for the other dimensions. */
 #define HUGE_SIZE (INT64_C(1) << 33)
 
 typedef struct oddity {
     char text[CHANGE_BYTES]; /* NAME=VALUE */
-    bool extreme;            /* a kernel that loops that often is not at fault */
+    bool is_endless;         /* a kernel that loops that often is not at fault */
+    bool is_wild;            /* no two kernels need agree on the result */
+    bool is_ordinary;        /* as an example is */
 } oddity;
 
 /* Each makes change number `which` to the operand or attribute, and is false past the last. */
@@ -84,13 +86,14 @@ static bool change_attribute(const ptxrt_kernel_spec *kernel, uint32_t index, si
                              call *request, oddity *made)
 {
     static const int64_t integers[] = {0, 1, -1, 3, -9, 9, INT64_MIN, INT64_MAX};
-    static const double reals[] = {0, -1, NAN, INFINITY, 1e300};
+    static const double reals[] = {0.5, 0, -1, NAN, INFINITY, 1e300};
     static const int64_t lists[][2] = {{0, 0}, {0, -1}};
     const ptxrt_attribute_spec *spec = schema_attribute(kernel, index);
     ptxrt_arg *arg = arg_named(request, spec->name);
     char *text = made->text;
 
     append(text, CHANGE_BYTES, "%s=", spec->name);
+    made->is_ordinary = spec->type == PTXRT_ATTRIBUTE_ENUM || spec->type == PTXRT_ATTRIBUTE_BOOL;
     if (spec->type == PTXRT_ATTRIBUTE_ENUM && spec->choices[which]) {
         *arg = ptxrt_word(spec->name, spec->choices[which]);
         append(text, CHANGE_BYTES, "%s", spec->choices[which]);
@@ -100,11 +103,12 @@ static bool change_attribute(const ptxrt_kernel_spec *kernel, uint32_t index, si
     } else if (spec->type == PTXRT_ATTRIBUTE_DOUBLE && which < LENGTH_OF(reals)) {
         *arg = ptxrt_float(spec->name, reals[which]);
         append(text, CHANGE_BYTES, "%g", reals[which]);
+        made->is_wild = !(fabs(reals[which]) <= 1);
     } else if (spec->type <= PTXRT_ATTRIBUTE_INT_LIST && which < LENGTH_OF(integers)) {
         *arg = spec->type == PTXRT_ATTRIBUTE_INT ? ptxrt_int(spec->name, integers[which])
                                                  : ptxrt_ints(spec->name, &integers[which], 1);
         append(text, CHANGE_BYTES, "%" PRId64, integers[which]);
-        made->extreme = integers[which] == INT64_MIN || integers[which] == INT64_MAX;
+        made->is_endless = integers[which] == INT64_MIN || integers[which] == INT64_MAX;
     } else if (spec->type == PTXRT_ATTRIBUTE_INT_LIST &&
                (which -= LENGTH_OF(integers)) < LENGTH_OF(lists)) {
         *arg = ptxrt_ints(spec->name, lists[which], 2);
@@ -153,7 +157,7 @@ static bool has_reason(checker *self, const example *odd, const ptxrt_device *de
                          "it refused the call without a reason");
 }
 
-static bool try_odd_call(checker *self, const example *odd, uint32_t sm, bool may_run)
+static bool try_odd_call(checker *self, const example *odd, uint32_t sm, const oddity *change)
 {
     ptxrt_device *target = check_device(self, PTXRT_DEVICE_TARGET, sm);
     call *request = odd->request;
@@ -174,9 +178,13 @@ static bool try_odd_call(checker *self, const example *odd, uint32_t sm, bool ma
         return check_failure(self, status);
 
     ptxrt_device *emulator = check_device(self, PTXRT_DEVICE_EMULATOR, sm);
-    if (!emulator || !may_run || !is_small(request) || !call_load(request))
+    if (!emulator || change->is_endless || !is_small(request) || !call_load(request))
         return true;
-    verdict outcome = trial_run(self, odd, emulator, LAYOUT_ALIGNED, &got);
+    verdict outcome = trial_run(self, odd, (setting){.device = emulator}, &got);
+    if (outcome == TRIAL_PASSED &&
+        ((change->is_ordinary && !is_free_of_nan(self, odd, emulator, &got)) ||
+         (!change->is_wild && !agrees_with_built_in(self, odd, &got))))
+        outcome = TRIAL_FAILED;
     results_free(&got);
     if (outcome == TRIAL_FAILED)
         check_add_remedy(self, "If the call is wrong, refuse it in validate().");
@@ -195,11 +203,11 @@ static bool try_changes(checker *self, const example *sample, change_fn *change,
         odd.request = example_call(self, sample->kernel, sample->text);
         more = odd.request && change(kernel, index, which, odd.request, &made);
         if (more) {
-            check_doing(self, "%s %s, but with %s, for sm_%u", kernel->name, sample->text,
-                        made.text, sm);
-            ok = try_odd_call(self, &odd, sm, !made.extreme);
+            odd.text = odd.spelling = text_of("%s, but with %s", sample->text, made.text);
+            check_doing(self, "%s %s, for sm_%u", kernel->name, odd.text, sm);
+            ok = try_odd_call(self, &odd, sm, &made);
         }
-        call_destroy(odd.request);
+        example_free(&odd);
     }
     return ok;
 }

@@ -1,119 +1,74 @@
 /* The examples and gpu stages: each example gives one result on every device and in every layout.
  */
-#include "trial.h"
+#include "check.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
-/* The first of each SM that changes what a generator may write, and the newest. */
-static const struct {
-    uint32_t sm;
-    layout shape;
-} settings[] = {
-    {70, LAYOUT_ALIGNED}, {70, LAYOUT_SHIFTED}, {80, LAYOUT_ALIGNED},  {90, LAYOUT_SHIFTED},
-    {90, LAYOUT_PADDED},  {90, LAYOUT_SPACED},  {90, LAYOUT_IN_PLACE}, {120, LAYOUT_ALIGNED},
-};
-
-enum { REFERENCE_SM = 90 };
-
-typedef struct reference {
-    results got;
-    const char *device; /* NULL if the emulator could not run the example */
-} reference;
-
-/* Paths may round differently, so this is loose: it looks for a wrong element, not a wrong bit. */
-static long double tolerance(const tensor *expected)
+verdict examine_call(checker *self, const example *sample, baseline *made)
 {
-    long double largest = 0;
-    int64_t count = dtype_is_float(expected->dtype) ? tensor_count(expected) : 0;
+    *made = (baseline){
+        .remedy = "Give one result for every target and layout: follow the strides, read an "
+                  "element before any thread overwrites it, or refuse the call as "
+                  "PTXRT_UNSUPPORTED. In place, only what `may_alias` allows is tried.",
+    };
+    uint32_t sm = example_target(self, sample, PTXRT_DEVICE_TARGET, PREFERRED_SM);
+    ptxrt_device *device = check_device(self, PTXRT_DEVICE_EMULATOR, sm ? sm : PREFERRED_SM);
+    if (!device)
+        return TRIAL_SKIPPED;
 
-    for (int64_t i = 0; i < count; i++) {
-        long double size = fabsl(element_get(expected->dtype, expected->data, i));
-        if (isfinite(size) && size > largest)
-            largest = size;
+    verdict outcome = trial_run(self, sample, (setting){.device = device}, &made->values);
+    if (outcome != TRIAL_PASSED)
+        return outcome;
+    append(made->source, sizeof made->source, "when aligned on %s",
+           ptxrt_device_describe(device)->name);
+    self->log->steps++;
+    return is_free_of_nan(self, sample, device, &made->values) &&
+                   agrees_with_built_in(self, sample, &made->values)
+               ? TRIAL_PASSED
+               : TRIAL_FAILED;
+}
+
+static verdict examine_example(checker *self, const example *sample, baseline *made)
+{
+    verdict outcome = example_load(self, sample) ? examine_call(self, sample, made) : TRIAL_FAILED;
+
+    if (outcome != TRIAL_REFUSED)
+        return outcome;
+    check_finding(self, "Give an example that the plugin takes on some target.",
+                  "it runs nowhere: %s", failure_message());
+    return TRIAL_FAILED;
+}
+
+static bool run_elsewhere(checker *self, const example *sample, const baseline *expected)
+{
+    /* The first of each SM that changes what a generator may write, and the newest. A plugin for
+     * newer GPUs still has to show each layout on one of them. */
+    uint32_t home = example_target(self, sample, PTXRT_DEVICE_TARGET, PREFERRED_SM);
+    const struct {
+        uint32_t sm;
+        layout shape;
+    } places[] = {
+        {70, LAYOUT_ALIGNED},  {70, LAYOUT_SHIFTED},  {80, LAYOUT_ALIGNED},  {home, LAYOUT_SHIFTED},
+        {home, LAYOUT_PADDED}, {home, LAYOUT_SPACED}, {120, LAYOUT_ALIGNED},
+    };
+
+    for (size_t i = 0; i < LENGTH_OF(places); i++) {
+        setting how = {check_device(self, PTXRT_DEVICE_EMULATOR, places[i].sm),
+                       .shape = places[i].shape};
+        if (!how.device || trial_against(self, sample, how, expected) == TRIAL_FAILED)
+            return false;
     }
-    return largest / (ptxrt_dtype_bytes(expected->dtype) == 2 ? 32 : 1024) + 1e-30L;
-}
-
-static bool agree(checker *self, const char *name, const tensor *got, const tensor *expected,
-                  const char *device)
-{
-    long double allowed = tolerance(expected);
-    int64_t count = tensor_count(expected);
-
-    for (int64_t i = 0; i < count; i++) {
-        long double a = element_get(got->dtype, got->data, i);
-        long double b = element_get(got->dtype, expected->data, i);
-        if (a != b && !(fabsl(a - b) <= allowed) && !(isnan(a) && isnan(b)))
-            return check_finding(self,
-                                 "Give one result for every target and layout: follow the strides, "
-                                 "read an element before overwriting it, or refuse the call as "
-                                 "PTXRT_UNSUPPORTED.",
-                                 "element %" PRId64 " of %s is %.9Lg, but %.9Lg when aligned on %s",
-                                 i, name, a, b, device);
-    }
-    return true;
-}
-
-static verdict try_on(checker *self, const example *sample, ptxrt_device *device, layout shape,
-                      results *got)
-{
-    check_doing(self, "%s %s, on %s, %s", sample->kernel->spec->name, sample->text,
-                ptxrt_device_describe(device)->name, layout_names[shape]);
-    return trial_run(self, sample, device, shape, got);
-}
-
-static bool matches(checker *self, const example *sample, ptxrt_device *device, layout shape,
-                    const reference *expected)
-{
-    results got;
-    verdict outcome = try_on(self, sample, device, shape, &got);
-    bool ok = outcome != TRIAL_FAILED;
-
-    self->log->steps += outcome == TRIAL_PASSED;
-    for (size_t i = 0; ok && outcome == TRIAL_PASSED && i < sample->request->operand_count; i++)
-        if (got.at[i].data && expected->device)
-            ok = agree(self, sample->request->operands[i].name, &got.at[i], &expected->got.at[i],
-                       expected->device);
-    results_free(&got);
-    return ok;
-}
-
-static bool make_reference(checker *self, const example *sample, reference *made)
-{
-    if (!call_load(sample->request))
-        return check_finding(self, "Make the example small enough for any machine.", "%s",
-                             failure_message());
-    if (!check_device(self, PTXRT_DEVICE_EMULATOR, REFERENCE_SM))
-        return true;
-
-    uint32_t sm = example_target(self, sample, PTXRT_DEVICE_EMULATOR, REFERENCE_SM);
-    ptxrt_device *device = check_device(self, PTXRT_DEVICE_EMULATOR, sm ? sm : REFERENCE_SM);
-    verdict outcome = try_on(self, sample, device, LAYOUT_ALIGNED, &made->got);
-    if (outcome == TRIAL_REFUSED)
-        return check_finding(self, "Give an example that the plugin takes on some target.",
-                             "it runs nowhere: %s", failure_message());
-    if (outcome == TRIAL_PASSED)
-        made->device = ptxrt_device_describe(device)->name;
-    return outcome != TRIAL_FAILED;
+    return trial_in_place(self, sample, check_device(self, PTXRT_DEVICE_EMULATOR, home), expected);
 }
 
 static bool run_on_emulator(checker *self, const example *sample)
 {
-    reference expected = {0};
-    bool ok = make_reference(self, sample, &expected);
+    baseline expected = {0};
+    verdict outcome = examine_example(self, sample, &expected);
+    bool ok =
+        outcome == TRIAL_PASSED ? run_elsewhere(self, sample, &expected) : outcome == TRIAL_SKIPPED;
 
-    self->log->steps += expected.device != NULL;
-    for (size_t i = 0; ok && expected.device && i < LENGTH_OF(settings); i++) {
-        /* A plugin for newer GPUs still has to show each layout on one of them. */
-        uint32_t sm = settings[i].sm == REFERENCE_SM
-                          ? example_target(self, sample, PTXRT_DEVICE_EMULATOR, REFERENCE_SM)
-                          : settings[i].sm;
-        ptxrt_device *device = check_device(self, PTXRT_DEVICE_EMULATOR, sm);
-        ok = device && matches(self, sample, device, settings[i].shape, &expected);
-    }
-    results_free(&expected.got);
+    results_free(&expected.values);
     return ok;
 }
 
@@ -122,18 +77,35 @@ void check_examples(checker *self)
     check_each_example(self, run_on_emulator);
 }
 
+static bool run_on_gpu(checker *self, const example *sample, ptxrt_device *gpu,
+                       const baseline *expected)
+{
+    results got;
+    verdict outcome = trial_run(self, sample, (setting){.device = gpu}, &got);
+    bool ok = outcome != TRIAL_FAILED;
+
+    self->log->steps += outcome == TRIAL_PASSED;
+    if (outcome == TRIAL_PASSED)
+        ok = results_agree(self, &got, expected) && is_free_of_nan(self, sample, gpu, &got);
+    results_free(&got);
+    for (layout shape = LAYOUT_SHIFTED; ok && shape < LAYOUT_COUNT; shape++)
+        ok = trial_against(self, sample, (setting){gpu, .shape = shape}, expected) != TRIAL_FAILED;
+    return ok && trial_in_place(self, sample, gpu, expected);
+}
+
 static bool run_on_gpus(checker *self, const example *sample)
 {
     ptxrt_device *const *gpus = self->devices[PTXRT_DEVICE_CUDA];
-    reference expected = {0};
-    bool ok = make_reference(self, sample, &expected);
+    long long steps = self->log->steps;
+    baseline expected = {0};
+    bool ok = examine_example(self, sample, &expected) != TRIAL_FAILED;
 
-    /* A GPU can do without the emulator. */
+    /* A GPU can do without the emulator, and only its own runs count. */
     *self->log->skipped = '\0';
-    for (size_t i = 0; i < MAX_TARGETS && gpus[i]; i++)
-        for (layout shape = 0; ok && shape < LAYOUT_COUNT; shape++)
-            ok = matches(self, sample, gpus[i], shape, &expected);
-    results_free(&expected.got);
+    self->log->steps = steps;
+    for (size_t i = 0; ok && i < MAX_TARGETS && gpus[i]; i++)
+        ok = run_on_gpu(self, sample, gpus[i], &expected);
+    results_free(&expected.values);
     return ok;
 }
 

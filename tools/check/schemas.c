@@ -14,6 +14,14 @@ static void check_summary(checker *self, const char *name, const char *summary)
     json_decref(as_utf8);
 }
 
+static bool has_output_elements(const call *request)
+{
+    for (const operand *item = request->operands; item < operands_end(request); item++)
+        if (is_output(item) && tensor_count(&item->host))
+            return true;
+    return false;
+}
+
 static void check_kernel(checker *self, const ptxrt_kernel_info *info)
 {
     const ptxrt_kernel_spec *kernel = info->spec;
@@ -30,7 +38,9 @@ static void check_kernel(checker *self, const ptxrt_kernel_info *info)
                       "Add small calls such as \"x=f32:4x1000\" that reach each of its paths.",
                       "it has no examples, so nothing of it can be run");
 
-    for (const char *const *text = kernel->examples; text && *text; text++) {
+    size_t earlier_findings = self->log->finding_count;
+    bool writes = false;
+    FOR_EACH_EXAMPLE (text, info) {
         check_doing(self, "%s %s", kernel->name, *text);
         call *request = example_call(self, info, *text);
         if (!request)
@@ -38,8 +48,13 @@ static void check_kernel(checker *self, const ptxrt_kernel_info *info)
                           "Mend the example or validate(). An example is what 'ptxrt run' takes "
                           "after the kernel's name, with each input as DTYPE:SHAPE.",
                           "%s", failure_message());
+        writes |= request && has_output_elements(request);
         call_destroy(request);
     }
+    if (!writes && kernel->examples && kernel->examples[0] &&
+        self->log->finding_count == earlier_findings)
+        check_finding(self, "Add an example that is not empty.",
+                      "no example has an output with any element, so nothing of it can be run");
 }
 
 void check_schemas(checker *self)

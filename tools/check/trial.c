@@ -12,10 +12,11 @@ enum { ROW_PADDING = 3 };
 
 static const uint8_t output_fills[2] = {0x5a, 0xc3};
 
-const char *const layout_names[LAYOUT_COUNT] = {
-    [LAYOUT_ALIGNED] = "aligned",         [LAYOUT_SHIFTED] = "one element past aligned",
-    [LAYOUT_PADDED] = "with padded rows", [LAYOUT_SPACED] = "with a gap after each element",
-    [LAYOUT_IN_PLACE] = "in place",
+static const char *const layout_names[LAYOUT_COUNT] = {
+    [LAYOUT_ALIGNED] = "aligned",
+    [LAYOUT_SHIFTED] = "one element past aligned",
+    [LAYOUT_PADDED] = "with padded rows",
+    [LAYOUT_SPACED] = "with a gap after each element",
 };
 
 /* One operand's stretch of device memory, gaps and all, and its image on the host. */
@@ -31,6 +32,7 @@ typedef struct trial {
     checker *check;
     call *request;
     ptxrt_device *device;
+    setting how;
     placement places[PTXRT_MAX_OPERANDS];
 } trial;
 
@@ -57,29 +59,6 @@ static void lay_out(trial *run, size_t index, layout shape)
     run->places[index] = (placement){item, &run->places[owner], .typed = item->layout};
     if (view_is_plain(&item->layout))
         item->layout = view_for(&item->host, shape);
-}
-
-static bool may_share(const ptxrt_kernel_spec *kernel, const operand *output, const operand *input)
-{
-    uint32_t index = (uint32_t)schema_find_operand(kernel, output->name);
-
-    return !is_input(output) && !is_output(input) && !output->in_place_of &&
-           view_is_plain(&output->layout) && view_is_plain(&input->layout) &&
-           schema_operand(kernel, index)->may_alias >> schema_find_operand(kernel, input->name) &
-               1 &&
-           strcmp(tensor_describe(&output->host).text, tensor_describe(&input->host).text) == 0;
-}
-
-/* Puts the first output that may be one of the inputs in that input's memory. */
-static bool share_memory(trial *run, const ptxrt_kernel_spec *kernel)
-{
-    for (size_t out = 0; out < run->request->operand_count; out++)
-        for (size_t in = 0; in < run->request->operand_count; in++)
-            if (may_share(kernel, run->places[out].item, run->places[in].item)) {
-                run->places[out].owner = &run->places[in];
-                return true;
-            }
-    return false;
 }
 
 static bool allocate(trial *run)
@@ -152,6 +131,8 @@ static bool download(const trial *run, const placement *place, uint8_t fill, ten
         !buffer_copy(run->device, place->image, place->owner->memory, item->span.bytes))
         return give_up(run);
     view_gather(got, &item->layout, base);
+    if (item->span.bytes == tensor_bytes(got))
+        return true;
     for (int64_t i = 0; i < count; i++)
         memset(view_element(got, &item->layout, base, i), fill, ptxrt_dtype_bytes(got->dtype));
     return is_filled(place->image, item->span.bytes, fill) ||
@@ -161,17 +142,22 @@ static bool download(const trial *run, const placement *place, uint8_t fill, ten
                          "overrun: it wrote outside the elements of %s", place->item->name);
 }
 
-static ptxrt_status launch(const trial *run, bool reversed)
+static bool launch(const trial *run, bool reversed, ptxrt_status *status)
 {
     const call *request = run->request;
-    ptxrt_emulator_options how = {.size = sizeof how, .flags = reversed * PTXRT_EMULATE_REVERSED};
+    ptxrt_emulator_options order = {.size = sizeof order,
+                                    .flags = reversed * PTXRT_EMULATE_REVERSED};
+    ptxrt_run_options how = {.size = sizeof how, .flags = run->how.run_flags};
 
-    if (ptxrt_device_describe(run->device)->kind == PTXRT_DEVICE_EMULATOR)
-        return ptxrt_emulate(run->device, request->kernel, request->args, request->arg_count, &how,
-                             NULL);
-    ptxrt_status status =
-        ptxrt_run(run->device, request->kernel, request->args, request->arg_count, NULL);
-    return status == PTXRT_OK ? ptxrt_synchronize(run->device, NULL) : status;
+    if (run->how.capturer)
+        return gpu_run_as_graph(run->how.capturer, request, status);
+    if (ptxrt_device_describe(run->device)->kind == PTXRT_DEVICE_EMULATOR && !how.flags)
+        return succeeded(*status = ptxrt_emulate(run->device, request->kernel, request->args,
+                                                 request->arg_count, &order, NULL));
+    *status = ptxrt_run(run->device, request->kernel, request->args, request->arg_count, &how);
+    if (*status == PTXRT_OK)
+        *status = ptxrt_synchronize(run->device, NULL);
+    return succeeded(*status);
 }
 
 static verdict judge_failure(const trial *run, ptxrt_status status)
@@ -180,9 +166,13 @@ static verdict judge_failure(const trial *run, ptxrt_status status)
 
     if (status == PTXRT_UNSUPPORTED)
         return TRIAL_REFUSED;
+    if (status == PTXRT_OK) {
+        check_finding(run->check, "Look at the driver's log.", "%s", failure_message());
+        return TRIAL_FAILED;
+    }
     /* Only ptxas can tell a slip from PTX that the emulator has not learnt. */
-    if (unknown && ptxas_accepts(run->request, run->device)) {
-        check_skip(run->check, "%s: ptxas takes its PTX, but it is %.*s", run->check->log->place,
+    if (unknown && (run->check->trusts_ptx || ptxas_accepts(run->request, run->device))) {
+        check_skip(run->check, "%s: its PTX is %.*s", run->check->log->place,
                    (int)strcspn(unknown, ";"), unknown);
         return TRIAL_SKIPPED;
     }
@@ -200,13 +190,15 @@ static verdict run_once(const trial *run, int round, results *got)
             return TRIAL_FAILED;
         }
 
-    ptxrt_status status = launch(run, round);
-    if (!succeeded(status))
+    ptxrt_status status = PTXRT_OK;
+    if (!launch(run, round, &status))
         return judge_failure(run, status);
     for (size_t i = 0; i < run->request->operand_count; i++)
-        if (is_output(run->places[i].item) &&
-            !download(run, &run->places[i], gap_fill(&run->places[i], round), &got->at[i]))
-            return TRIAL_FAILED;
+        if (is_output(run->places[i].item)) {
+            if (!download(run, &run->places[i], gap_fill(&run->places[i], round), &got->at[i]))
+                return TRIAL_FAILED;
+            got->names[i] = run->places[i].item->name;
+        }
     return TRIAL_PASSED;
 }
 
@@ -216,6 +208,8 @@ static bool compare_rounds(const trial *run, const placement *place, const tenso
     size_t size = ptxrt_dtype_bytes(first->dtype);
     int64_t count = tensor_count(first);
 
+    if (memcmp(first->data, second->data, tensor_bytes(first)) == 0)
+        return true;
     for (int64_t i = 0; i < count; i++) {
         const uint8_t *a = (uint8_t *)first->data + i * size,
                       *b = (uint8_t *)second->data + i * size;
@@ -230,9 +224,12 @@ static bool compare_rounds(const trial *run, const placement *place, const tenso
                 place->item->name, count);
         return check_finding(
             run->check,
-            "Blocks run in any order, and an output starts as garbage. Let one "
-            "thread write each element, and combine blocks in a second launch, not "
-            "with floating-point atomics.",
+            place->item->in_place_of
+                ? "In place, a thread may overwrite what another has yet to read. Put a barrier "
+                  "between them, or take that input out of the output's `may_alias`."
+                : "Blocks run in any order, and an output starts as garbage. Let one thread write "
+                  "each element, and combine blocks in a second launch, not with floating-point "
+                  "atomics.",
             "race: element %" PRId64 " of %s is %.9Lg in one run and %.9Lg in the "
             "next",
             i, place->item->name, element_get(first->dtype, a, 0), element_get(first->dtype, b, 0));
@@ -255,27 +252,78 @@ static verdict run_twice(const trial *run, results *got)
     return outcome;
 }
 
-verdict trial_run(checker *self, const example *sample, ptxrt_device *device, layout shape,
-                  results *got)
+static void announce(checker *self, const example *sample, setting how)
 {
-    trial run = {.check = self, .request = sample->request, .device = device};
+    const call *request = sample->request;
+    char places[PLACE_BYTES] = "";
+
+    for (const operand *item = request->operands; item < operands_end(request); item++)
+        if (item->in_place_of)
+            append(places, sizeof places, ", in place as %s=@%s", item->name,
+                   item->in_place_of->name);
+    check_doing(self, "%s %s, on %s, %s%s%s", sample->kernel->spec->name, sample->text,
+                ptxrt_device_describe(how.device)->name, layout_names[how.shape], places,
+                how.capturer ? ", as a graph" : "");
+}
+
+verdict trial_run(checker *self, const example *sample, setting how, results *got)
+{
+    trial run = {.check = self, .request = sample->request, .device = how.device, .how = how};
     verdict outcome = TRIAL_FAILED;
 
     *got = (results){0};
+    announce(self, sample, how);
     for (size_t i = 0; i < run.request->operand_count; i++)
-        lay_out(&run, i, shape);
-    if (shape == LAYOUT_IN_PLACE && !share_memory(&run, sample->kernel->spec))
-        outcome = TRIAL_REFUSED;
-    else if (allocate(&run))
-        outcome = run_twice(&run, got);
-    else
+        lay_out(&run, i, how.shape);
+    if (!allocate(&run))
         give_up(&run);
+    else
+        outcome = how.once ? run_once(&run, 1, got) : run_twice(&run, got);
     release(&run);
     return outcome;
 }
 
-void results_free(results *got)
+verdict trial_against(checker *self, const example *sample, setting how, const baseline *expected)
 {
-    for (size_t i = 0; i < PTXRT_MAX_OPERANDS; i++)
-        tensor_free_data(&got->at[i]);
+    results got;
+    verdict outcome = trial_run(self, sample, how, &got);
+
+    self->log->steps += outcome == TRIAL_PASSED;
+    if (outcome == TRIAL_PASSED && !results_agree(self, &got, expected))
+        outcome = TRIAL_FAILED;
+    results_free(&got);
+    return outcome;
+}
+
+static bool may_share(const example *sample, const operand *output, const operand *input)
+{
+    const ptxrt_kernel_spec *kernel = sample->kernel->spec;
+    const call *request = sample->request;
+    uint32_t allowed =
+        schema_operand(kernel, (uint32_t)schema_find_operand(kernel, output->name))->may_alias;
+
+    for (const operand *item = request->operands; item < operands_end(request); item++)
+        if (item->in_place_of == input)
+            return false;
+    return !is_input(output) && !is_output(input) && !output->in_place_of &&
+           view_is_plain(&output->layout) && view_is_plain(&input->layout) &&
+           allowed >> schema_find_operand(kernel, input->name) & 1 &&
+           strcmp(tensor_describe(&output->host).text, tensor_describe(&input->host).text) == 0;
+}
+
+bool trial_in_place(checker *self, const example *sample, ptxrt_device *device,
+                    const baseline *expected)
+{
+    call *request = sample->request;
+    bool ok = true;
+
+    for (operand *output = request->operands; output < operands_end(request); output++)
+        for (operand *input = request->operands; ok && input < operands_end(request); input++)
+            if (may_share(sample, output, input)) {
+                output->in_place_of = input;
+                ok = trial_against(self, sample, (setting){.device = device}, expected) !=
+                     TRIAL_FAILED;
+                output->in_place_of = NULL;
+            }
+    return ok;
 }

@@ -34,6 +34,9 @@ typedef struct device_title {
 /* The open device's name, with its model if it is a GPU. */
 device_title name_device(const invocation *self);
 
+/* A row of `ptxrt devices --json`. */
+json_t *describe_device(const ptxrt_device_info *info);
+
 /* What the call would launch on the device. NULL on failure. */
 ptxrt_report *explain_call(const invocation *self);
 
@@ -53,6 +56,7 @@ bool command_explain(invocation *self);
 bool command_bench(invocation *self);
 bool command_check(invocation *self);
 bool command_tune(invocation *self);
+bool command_selftest(invocation *self);
 bool command_cache(invocation *self);
 bool command_cache_warm(invocation *self);
 

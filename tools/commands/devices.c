@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static json_t *describe_device(const ptxrt_device_info *info)
+json_t *describe_device(const ptxrt_device_info *info)
 {
     static const char *const kinds[] = {
         [PTXRT_DEVICE_CUDA] = "cuda",

@@ -4,6 +4,7 @@
 
 extern const char help_overview[], help_common_options[];
 extern const char help_run[], help_emit[], help_explain[], help_bench[], help_kernels[],
-    help_plugins[], help_devices[], help_config[], help_tune[], help_cache[], help_check[];
+    help_plugins[], help_devices[], help_config[], help_tune[], help_cache[], help_check[],
+    help_selftest[];
 
 #endif

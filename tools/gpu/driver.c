@@ -112,3 +112,35 @@ bool gpu_queue_separator(const gpu_driver *gpu)
 
     return DRIVER(gpu, cuLaunchKernelEx, &one_thread, gpu->separator, NULL, NULL);
 }
+
+static bool capture(const gpu_driver *gpu, const call *request, CUstream stream, CUgraph *graph,
+                    ptxrt_status *status)
+{
+    ptxrt_run_options how = {.size = sizeof how, .stream = stream};
+
+    if (!DRIVER(gpu, cuStreamBeginCapture_v2, stream, CU_STREAM_CAPTURE_MODE_GLOBAL))
+        return false;
+    *status = ptxrt_run(gpu->device, request->kernel, request->args, request->arg_count, &how);
+    bool ended = DRIVER(gpu, cuStreamEndCapture, stream, graph);
+    return succeeded(*status) && ended;
+}
+
+bool gpu_run_as_graph(const gpu_driver *gpu, const call *request, ptxrt_status *status)
+{
+    CUstream stream = NULL;
+    CUgraph graph = NULL;
+    CUgraphExec ready = NULL;
+    bool ok = DRIVER(gpu, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING) &&
+              capture(gpu, request, stream, &graph, status) &&
+              DRIVER(gpu, cuGraphInstantiateWithFlags, &ready, graph, 0) &&
+              DRIVER(gpu, cuGraphLaunch, ready, stream) &&
+              succeeded(*status = ptxrt_synchronize(gpu->device, stream));
+
+    if (ready)
+        gpu->cuGraphExecDestroy(ready);
+    if (graph)
+        gpu->cuGraphDestroy(graph);
+    if (stream)
+        gpu->cuStreamDestroy_v2(stream);
+    return ok;
+}

@@ -15,4 +15,8 @@ void gpu_driver_close(gpu_driver *gpu);
  * predecessor has ended. */
 bool gpu_queue_separator(const gpu_driver *gpu);
 
+/* Captures the call into a graph, launches that and waits. *status is the library's, if it failed.
+ */
+bool gpu_run_as_graph(const gpu_driver *gpu, const call *request, ptxrt_status *status);
+
 #endif

@@ -1,7 +1,5 @@
-/* Runs one stage in a child process, and keeps its journal. */
-#include "check.h"
+#include "checker.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -11,7 +9,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_UNLOADABLE = 3 };
+enum { DEFAULT_TIMEOUT_SECONDS = 60, MAX_TIMEOUT_SECONDS = 86400 };
+
+bool checker_set_timeout(checker *self, const options *typed)
+{
+    int64_t seconds = DEFAULT_TIMEOUT_SECONDS;
+    bool ok = options_count(typed, OPTION_TIMEOUT, MAX_TIMEOUT_SECONDS, &seconds);
+
+    self->timeout_seconds = (unsigned)seconds;
+    return ok;
+}
 
 void check_doing(checker *self, const char *format, ...)
 {
@@ -83,8 +90,12 @@ void check_note(checker *self, const char *format, ...)
     if (log->note_count == MAX_NOTES)
         return;
     va_start(arguments, format);
-    vsnprintf(log->notes[log->note_count++], sizeof log->notes[0], format, arguments);
+    vsnprintf(log->notes[log->note_count], sizeof log->notes[0], format, arguments);
     va_end(arguments);
+    for (size_t i = 0; i < log->note_count; i++)
+        if (strcmp(log->notes[i], log->notes[log->note_count]) == 0)
+            return;
+    log->note_count++;
 }
 
 void check_skip(checker *self, const char *format, ...)
@@ -111,28 +122,8 @@ ptxrt_device *check_device(checker *self, ptxrt_device_kind kind, uint32_t sm)
     return *device;
 }
 
-static bool load_plugin(checker *self)
-{
-    ptxrt_open_options how = {
-        .size = sizeof how,
-        .flags = PTXRT_OPEN_ONLY_PLUGIN_FILE | PTXRT_OPEN_NO_DISK_CACHE,
-        .config_file = self->config_file,
-        .plugin_file = self->path,
-    };
-
-    check_doing(self, "loading the plugin, and calling describe()");
-    if (ptxrt_open(&how, &self->runtime) != PTXRT_OK)
-        return check_finding(self,
-                             "Mend what the message names. <ptxrt/plugin.h> has the rules for the "
-                             "descriptor and the schemas.",
-                             "%s", ptxrt_last_error());
-    void *library = dlopen(self->path, RTLD_NOW);
-    self->plugin = library ? dlsym(library, "ptxrt_plugin_descriptor") : NULL;
-    return self->plugin ||
-           check_finding(self, "Leave the file alone while it is being checked.", "%s", dlerror());
-}
-
-_Noreturn static void be_child(checker *self, stage_fn *stage)
+_Noreturn static void be_child(checker *self, journal *logs, size_t first, size_t end,
+                               task_fn *task)
 {
     sigset_t none;
 
@@ -143,12 +134,15 @@ _Noreturn static void be_child(checker *self, stage_fn *stage)
     /* What a plugin prints must not land in the report. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
 
-    bool loaded = load_plugin(self);
-    if (loaded)
-        stage(self);
-    self->log->finished = true;
-    fflush(stdout);
-    _exit(loaded ? EXIT_SUCCESS : EXIT_UNLOADABLE);
+    for (size_t i = first; i < end; i++) {
+        self->log = &logs[i];
+        bool go_on = task(self, i);
+        fflush(stdout);
+        logs[i].end = go_on ? TASK_DONE : TASK_STOPPED;
+        if (!go_on)
+            break;
+    }
+    _exit(EXIT_SUCCESS);
 }
 
 static void report_end(checker *self, int status)
@@ -170,20 +164,26 @@ static void report_end(checker *self, int status)
                       "it crashed: the process exited with status %d", WEXITSTATUS(status));
 }
 
-bool run_stage(checker *self, stage_fn *stage)
+size_t run_tasks(checker *self, journal *logs, size_t first, size_t end, task_fn *task)
 {
     int status = 0;
 
-    memset(self->log, 0, sizeof *self->log);
     fflush(stdout);
     signal(SIGCHLD, SIG_DFL);
     pid_t child = fork();
     if (child == 0)
-        be_child(self, stage);
-    if (child < 0 || waitpid(child, &status, 0) < 0)
-        return check_finding(self, "Try again when this machine is less busy.",
-                             "cannot start a process: %s", strerror(errno));
-    if (!self->log->finished)
+        be_child(self, logs, first, end, task);
+    bool started = child > 0 && waitpid(child, &status, 0) > 0;
+
+    while (first < end && logs[first].end == TASK_DONE)
+        first++;
+    if (first == end || logs[first].end == TASK_STOPPED)
+        return first;
+    self->log = &logs[first];
+    if (started)
         report_end(self, status);
-    return self->log->finished && status == 0;
+    else
+        check_finding(self, "Try again when this machine is less busy.",
+                      "cannot start a process: %s", strerror(errno));
+    return first;
 }
