@@ -70,6 +70,11 @@ tools_ptxrt_SOURCES = \
 	tools/gpu/timing.c tools/gpu/timing.h \
 	tools/main.c \
 	tools/report.c tools/report.h \
+	tools/selftest/host.c \
+	tools/selftest/kernels.c \
+	tools/selftest/selftest.c tools/selftest/selftest.h \
+	tools/selftest/sizes.c \
+	tools/selftest/speed.c \
 	tools/tensors/print.c tools/tensors/print.h
 tools_ptxrt_CPPFLAGS = $(AM_CPPFLAGS) $(tools_cppflags) -I$(srcdir)/libcore \
 	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS)

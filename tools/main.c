@@ -30,7 +30,9 @@ static const command commands[] = {
     {"config", command_config, 0, 0, help_config},
     {"tune", command_tune, 1, TAKES(TO), help_tune},
     {"cache", command_cache, 2, TAKES(TARGET) | TAKES(TO), help_cache},
-    {"check", command_check, INT_MAX, TAKES(TIMEOUT), help_check},
+    {"check", command_check, INT_MAX,
+     TAKES(ALLOW_SKIPS) | TAKES(EXPECT) | TAKES(TIMEOUT) | TAKES(TOLERANCE), help_check},
+    {"selftest", command_selftest, 0, TAKES(TIMEOUT), help_selftest},
 };
 
 static const command *find_command(const char *name)

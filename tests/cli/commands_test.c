@@ -270,6 +270,7 @@ static const script completion[] = {
     {COMPLETES("ptxrt emit --t", "--t"), 0, "<--target>"},
     {COMPLETES("ptxrt emit --target=sm_7", "sm_7"), 0, "<sm_70 sm_75>"},
     {COMPLETES("ptxrt run --device emulator:sm_9", "sm_9"), 0, "<sm_90>"},
+    {": >calls; " COMPLETES("ptxrt check --expect cal", "cal"), 0, "<calls>"},
     {COMPLETES("ptxrt cache w", "w"), 0, "<warm>"},
     {COMPLETES("ptxrt check plugins/", "plugins/"), 0, "<plugins/sample.so>"},
 };

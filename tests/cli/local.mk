@@ -10,7 +10,8 @@ cli_tests = \
 	tests/cli/commands_test \
 	tests/cli/files_test \
 	tests/cli/no_driver_test \
-	tests/cli/rounding_test
+	tests/cli/rounding_test \
+	tests/cli/selftest_test
 check_PROGRAMS += $(cli_tests)
 TESTS += $(cli_tests)
 
@@ -24,6 +25,8 @@ tests_cli_no_driver_test_CPPFLAGS = $(test_cppflags)
 tests_cli_no_driver_test_LDADD = $(script_libs)
 tests_cli_rounding_test_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
 tests_cli_rounding_test_LDADD = tools/libinput.la libcore/libptxrt.la $(test_libs)
+tests_cli_selftest_test_CPPFLAGS = $(test_cppflags)
+tests_cli_selftest_test_LDADD = $(script_libs)
 
 # Built only on request, with clang: docs/command.md has the commands.
 EXTRA_PROGRAMS += tests/cli/fuzz_npy tests/cli/fuzz_operands

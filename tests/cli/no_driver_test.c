@@ -13,6 +13,9 @@ static const script no_driver[] = {
     {"printf '[device]\\ndefault = cuda:0\\n' >test.conf; ptxrt emit copy x=f32:2", 0,
      ".target sm_90~planning for target:sm_90"},
     {"fake_ptxas :; ptxrt check \"$SAMPLE\"", 0, "gpu~skipped: no NVIDIA driver~no findings"},
+    /* Neither "auto" nor a default of the emulator lets a host pass without its GPU. */
+    {"ptxrt selftest", 1, "device ~FAILED~no NVIDIA driver~no GPU was tested"},
+    {"ptxrt selftest --device auto", 1, "device ~FAILED~no NVIDIA driver"},
     /* A driver that is there and broken is an error, not a reason to emulate. */
     {"cp \"$SAMPLE\" libcuda.so.1; LD_LIBRARY_PATH=$PWD ptxrt --device auto run copy x=f32:2 "
      "y=out.npy",
