@@ -2,12 +2,13 @@
 EXTRA_DIST += \
 	bench/compare \
 	bench/inspect \
+	bench/inspect-peers \
 	bench/limits.record \
 	bench/python-calls \
 	pyproject.toml \
 	$(wildcard $(addprefix $(srcdir)/,$(bench_patterns) $(python_patterns)))
 
-bench_patterns = bench/*.csv bench/*.txt bench/*/*.py bench/tests/*.c bench/cuda/*.cu
+bench_patterns = bench/*.csv bench/*.txt bench/*/*.py bench/tests/*.c bench/inspection/*.c bench/cuda/*
 python_patterns = \
 	examples/*/*.py \
 	examples/*/requirements.txt \

@@ -1,39 +1,90 @@
 """The cases that speed is judged on, and the ptxrt call that each stands for."""
 
 import csv
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 BENCH = Path(__file__).resolve().parents[1]
-ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
-SWEPT_WIDTHS, WIDEST, SWEPT_ELEMENTS = 200, 1_000_000, 1 << 27
+ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "i64": 8}
+SWEPT_WIDTHS, WIDEST, LARGE_ELEMENTS = 200, 1_000_000, 1 << 27
+SAMPLED_VOCABULARY = 151936
 
 
 class Op(NamedTuple):
     kernel: str
-    inputs: tuple[str, ...] = ("x",)  # "bias" and "mask" are vectors along the axis
-    attributes: tuple[tuple[str, str | float], ...] = ()
+    inputs: str = "x"  # names, with spaces between them
+    outputs: str = "y"
+    attributes: Mapping[str, str | float] = {}
 
 
+AXIS = {"axis": 1}
+GELU = AXIS | {"activation": "gelu"}
 OPS = {
-    "softmax": Op("softmax"),
-    "log_softmax": Op("log_softmax"),
+    "softmax": Op("softmax", attributes=AXIS),
+    "log_softmax": Op("log_softmax", attributes=AXIS),
     "causal_softmax": Op("causal_softmax"),
-    "bias_add": Op("bias_add", ("x", "bias")),
-    "sum": Op("reduce_sum"),
-    "max": Op("reduce_max"),
-    "l2norm": Op("reduce_l2norm"),
-    "masked_causal_softmax": Op("causal_softmax", ("x", "mask"), (("scale", 0.125),)),
-    "bias_gelu_residual": Op("bias_add", ("x", "bias", "residual"), (("activation", "gelu"),)),
-    "softmax_backward": Op("softmax_backward", ("y", "dy")),
-    "log_softmax_backward": Op("log_softmax_backward", ("y", "dy")),
+    "bias_add": Op("bias_add", "x bias", attributes=AXIS),
+    "sum": Op("reduce_sum", attributes=AXIS),
+    "max": Op("reduce_max", attributes=AXIS),
+    "l2norm": Op("reduce_l2norm", attributes=AXIS),
+    "linfnorm": Op("reduce_linfnorm", attributes=AXIS),
+    "masked_causal_softmax": Op("causal_softmax", "x mask", attributes={"scale": 0.125}),
+    "bias_gelu_residual": Op("bias_add", "x bias residual", attributes=GELU),
+    "softmax_backward": Op("softmax_backward", "y dy", "dx", AXIS),
+    "log_softmax_backward": Op("log_softmax_backward", "y dy", "dx", AXIS),
+    "bias_add_backward": Op("bias_add_backward", "dy", "dbias", AXIS),
+    "bias_gelu_backward": Op("bias_add_backward", "dy x bias", "dbias dx", GELU),
+    "bare_rms_norm": Op("rms_norm"),
+    "rms_norm": Op("rms_norm", "x weight"),
+    "add_rms_norm": Op("rms_norm", "x weight residual", "y sum rstd"),
+    "bare_layer_norm": Op("layer_norm"),
+    "layer_norm": Op("layer_norm", "x weight bias"),
+    "add_layer_norm": Op("layer_norm", "x weight bias residual", "y sum mean rstd"),
+    "bare_rms_norm_backward": Op("rms_norm_backward", "x dy rstd", "dx"),
+    "add_rms_norm_backward": Op("rms_norm_backward", "x dy rstd weight dsum", "dx dweight"),
+    "bare_layer_norm_backward": Op("layer_norm_backward", "x dy mean rstd", "dx"),
+    "add_layer_norm_backward": Op(
+        "layer_norm_backward", "x dy mean rstd weight dsum", "dx dweight dbias"
+    ),
+    "glu": Op("glu", "x up"),
+    "glu_backward": Op("glu_backward", "x up dy", "dx dup"),
+    "rope": Op("rope", "x cos sin"),
+    "rope_at_positions": Op("rope", "x cos sin positions"),
+    "cross_entropy": Op("cross_entropy", "x target", "loss"),
+    "cross_entropy_gradient": Op("cross_entropy", "x target dloss", "loss lse dx"),
+    "sample_top_p": Op("sample", "x uniform temperature top_p", "token"),
+    "sample_top_k_top_p": Op("sample", "x uniform temperature top_k top_p", "token"),
 }
+# The operands that are not like x.
+ONE_A_COLUMN = ("bias", "mask", "weight", "dbias", "dweight")
+ROW_STATISTICS = ("mean", "rstd")
+SETTINGS = ("uniform", "temperature", "top_p")
+ONE_A_ROW = ("target", "loss", "lse", "dloss", "token", "top_k", *SETTINGS)
+INTEGERS = ("target", "positions", "token", "top_k")
+WIDE = ("dbias", "dweight", "loss", "lse", "dloss", *ROW_STATISTICS)
+
+
+class Operand(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * ELEMENT_BYTES[self.dtype]
+
+    def __str__(self) -> str:
+        """As the command takes it. Any index into a row or a table may be 1."""
+        return f"{self.dtype}:{'x'.join(map(str, self.shape))}" + "=1" * (self.dtype == "i64")
 
 
 class Case(NamedTuple):
-    """A contiguous [outer, axis, inner] tensor, with the op along its middle axis."""
+    """A contiguous [outer, axis, inner] tensor, with the op along its middle axis.
+
+    RoPE's is [tokens, heads, head size], and causal rows are stacked square matrices.
+    """
 
     op: str
     dtype: str
@@ -65,25 +116,56 @@ class Case(NamedTuple):
     def elements(self) -> int:
         return self.outer * self.axis * self.inner
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the inputs, by name. Causal rows are stacked square matrices."""
+    def _shape(self, name: str) -> tuple[int, ...]:
         whole = (self.outer, self.axis, self.inner)[: 2 if self.inner == 1 else 3]
-        if self.is_causal:
-            whole = (self.outer // self.axis, self.axis, self.axis)
-        return {n: (self.axis,) if n in ("bias", "mask") else whole for n in OPS[self.op].inputs}
+        if name in ONE_A_COLUMN:
+            return (self.axis,)
+        if name in ONE_A_ROW or (name == "y" and self.is_reduction):
+            return (self.outer, *whole[2:])
+        if name in (*ROW_STATISTICS, "positions"):
+            return (self.outer, 1)
+        if name in ("cos", "sin"):
+            is_table = "positions" in OPS[self.op].inputs
+            return (self.outer, self.inner // 2) if is_table else (self.outer, 1, self.inner // 2)
+        return (self.outer // self.axis, self.axis, self.axis) if self.is_causal else whole
+
+    def _dtype(self, name: str) -> str:
+        if name in INTEGERS:
+            return "i64"
+        return "f32" if name in SETTINGS or (name in WIDE and self.dtype != "f64") else self.dtype
+
+    def _operands(self, names: str) -> dict[str, Operand]:
+        return {name: Operand(self._dtype(name), self._shape(name)) for name in names.split()}
+
+    @property
+    def inputs(self) -> dict[str, Operand]:
+        return self._operands(OPS[self.op].inputs)
+
+    @property
+    def outputs(self) -> dict[str, Operand]:
+        return self._operands(OPS[self.op].outputs)
 
     @property
     def attributes(self) -> dict[str, str | float]:
-        return dict(OPS[self.op].attributes) | ({} if self.is_causal else {"axis": 1})
+        return dict(OPS[self.op].attributes)
+
+    @property
+    def call(self) -> list[str]:
+        """As `ptxrt run` takes it."""
+        wanted = dict.fromkeys(self.outputs, "-") if len(self.outputs) > 1 else {}
+        arguments = {**self.inputs, **wanted, **self.attributes}
+        return [self.kernel, *(f"{name}={value}" for name, value in arguments.items())]
+
+    @property
+    def only_reads(self) -> bool:
+        return all(math.prod(output.shape) < self.elements for output in self.outputs.values())
 
     @property
     def least_bytes(self) -> int:
         """Each needed input element read once, and each output element written once."""
-        live = self.outer * (self.axis + 1) // 2 if self.is_causal else self.elements
-        read = sum(self.axis if len(shape) == 1 else live for shape in self.shapes.values())
-        written = self.outer * self.inner if self.is_reduction else self.elements
-        return (read + written) * ELEMENT_BYTES[self.dtype]
+        hidden = self.outer * (self.axis - 1) // 2 if self.is_causal else 0
+        operands = (*self.inputs.values(), *self.outputs.values())
+        return sum(operand.size for operand in operands) - hidden * ELEMENT_BYTES[self.dtype]
 
     def reduced(self, elements: int) -> "Case":
         """About that many elements, or as few as keep the case's character."""
@@ -119,9 +201,39 @@ def swept_widths() -> list[int]:
 
 def width_cases() -> list[Case]:
     return [
-        Case("softmax", dtype, SWEPT_ELEMENTS // width, width)
+        Case("softmax", dtype, LARGE_ELEMENTS // width, width)
         for dtype in ("f32", "bf16")
         for width in swept_widths()
+    ]
+
+
+def model_cases() -> list[Case]:
+    """Each op of a transformer, at the width that it has in each model."""
+    cases = []
+    with open(BENCH / "models.csv", newline="") as file:
+        for _, *sizes in list(csv.reader(file))[1:]:
+            hidden, feed_forward, heads, head_size, vocabulary = map(int, sizes)
+            shapes = {
+                "_norm|linfnorm|bias_add_backward": (hidden, 1),
+                "glu|bias_gelu_backward": (feed_forward, 1),
+                "rope": (heads, head_size),
+                "cross_entropy": (vocabulary, 1),
+            }
+            cases += [
+                Case(op, dtype, LARGE_ELEMENTS // (axis * inner), axis, inner)
+                for ops, (axis, inner) in shapes.items()
+                for op in filter(re.compile(ops).search, OPS)
+                for dtype in ("bf16", "f32")
+            ]
+    return sorted(set(cases), key=lambda case: (list(OPS).index(case.op), case.dtype, case[3:5]))
+
+
+def sampling_cases() -> list[Case]:
+    return [
+        Case(op, dtype, rows, SAMPLED_VOCABULARY, is_latency=True)
+        for op in ("sample_top_p", "sample_top_k_top_p")
+        for dtype in ("bf16", "f32")
+        for rows in (1, 64)
     ]
 
 
@@ -129,6 +241,8 @@ LISTS = {
     "suite": read_cases("suite.csv"),
     "widths": width_cases(),
     "fused": read_cases("fused.csv"),
+    "models": model_cases(),
+    "sampling": sampling_cases(),
 }
 
 

@@ -3,7 +3,7 @@
 import functools
 import importlib.util
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import torch
@@ -11,16 +11,18 @@ from torch import Tensor
 
 import ptxrt
 
-from . import native
+from . import liger_calls, native, quack_calls
+from .expressions import EXPRESSIONS, FUSED_IN_PYTORCH, Result
 from .timing import Contender
-from .workload import EXPRESSIONS, Workload
+from .workload import Inputs, Workload
 
 CEILING_TILINGS = ((128, 1), (256, 1), (256, 2), (256, 4), (512, 2), (512, 4), (256, 8), (1024, 1))
-Call = Callable[[int], Tensor]
+Call = Callable[[int], Result]
 
 
 def ptxrt_keywords(work: Workload) -> dict[str, Any]:
-    return work.case.attributes | ({"device": "emulator"} if work.memory == "cpu" else {})
+    wanted = dict.fromkeys(list(work.case.outputs)[1:], True)
+    return work.case.attributes | wanted | ({"device": "emulator"} if work.memory == "cpu" else {})
 
 
 def ptxrt_plan(work: Workload, **forced: Any) -> ptxrt.Plan:
@@ -36,7 +38,7 @@ def ptxrt_call(work: Workload, **forced: Any) -> Call:
     return _caller(work, functools.partial(ptxrt.kernel(work.case.kernel), **keywords))
 
 
-def _caller(work: Workload, function: Callable[..., Tensor]) -> Call:
+def _caller(work: Workload, function: Callable[..., Result]) -> Call:
     return lambda copy: function(**work.copies[copy])
 
 
@@ -46,6 +48,8 @@ def _ptxrt(work: Workload) -> Iterator[Contender]:
 
 def _eager(work: Workload) -> Iterator[Contender]:
     yield Contender("torch", "", lambda: _caller(work, EXPRESSIONS[work.case.op]))
+    if work.case.op in FUSED_IN_PYTORCH and work.memory != "cpu":
+        yield Contender("torch", "fused", lambda: _caller(work, FUSED_IN_PYTORCH[work.case.op]))
 
 
 def _compiled(work: Workload) -> Iterator[Contender]:
@@ -89,29 +93,36 @@ def _cub(work: Workload) -> Iterator[Contender]:
         yield Contender("cub", "", lambda: native.cub(work))
 
 
-def _is_row_softmax(work: Workload, *ops: str) -> bool:
-    return work.case.op in ops and work.case.inner == 1 and work.case.dtype != "f64"
+def _in_place(work: Workload, peer: str, function: Callable[..., Result]) -> Contender:
+    """It spoils its inputs, so it is timed on copies of its own, and checked on another."""
+
+    def cloned(inputs: Inputs) -> Inputs:
+        return {name: tensor.clone() for name, tensor in inputs.items()}
+
+    def prepare() -> Call:
+        copies = list(map(cloned, work.copies))
+        return lambda copy: function(**copies[copy])
+
+    return Contender(peer, "", prepare, lambda _: work.error(function(**cloned(work.copies[0]))))
+
+
+def _package_applies(work: Workload, package: str, ops: Container[str]) -> bool:
+    case = work.case
+    has_rows = case.inner == 1 or case.kernel == "rope"
+    is_known = case.op in ops and has_rows and case.dtype != "f64"
+    return is_known and work.memory != "cpu" and importlib.util.find_spec(package) is not None
 
 
 def _quack(work: Workload) -> Iterator[Contender]:
-    def prepare() -> Call:
-        from quack.softmax import softmax_bwd, softmax_fwd
-
-        return _caller(work, softmax_fwd if work.case.op == "softmax" else softmax_bwd)
-
-    applies = _is_row_softmax(work, "softmax", "softmax_backward") and work.memory != "cpu"
-    if applies and importlib.util.find_spec("quack"):
-        yield Contender("quack", "", prepare)
+    if _package_applies(work, "quack", quack_calls.CALLS):
+        yield Contender("quack", "", lambda: _caller(work, quack_calls.CALLS[work.case.op]))
 
 
 def _liger(work: Workload) -> Iterator[Contender]:
-    def prepare() -> Call:
-        from liger_kernel.ops.softmax import LigerSoftmaxFunction
-
-        return lambda copy: LigerSoftmaxFunction.apply(work.copies[copy]["x"])
-
-    if _is_row_softmax(work, "softmax") and importlib.util.find_spec("liger_kernel"):
-        yield Contender("liger", "", prepare)
+    if _package_applies(work, "liger_kernel", liger_calls.CALLS):
+        yield Contender("liger", "", lambda: _caller(work, liger_calls.CALLS[work.case.op]))
+    if _package_applies(work, "liger_kernel", liger_calls.CALLS_IN_PLACE):
+        yield _in_place(work, "liger", liger_calls.CALLS_IN_PLACE[work.case.op])
 
 
 def _copies(sources: list[Tensor]) -> Iterator[Contender]:
@@ -147,10 +158,10 @@ def _reads(sources: list[Tensor]) -> Iterator[Contender]:
 
 def _ceiling(work: Workload) -> Iterator[Contender]:
     """A copy reads half of the least bytes and writes the other half."""
-    vectors = math.ceil(work.case.least_bytes / (16 if work.case.is_reduction else 32))
+    vectors = math.ceil(work.case.least_bytes / (16 if work.case.only_reads else 32))
     words = functools.partial(torch.empty, 4 * vectors, dtype=torch.int32, device=work.memory)
     sources = [words().random_() for _ in work.copies]
-    return _reads(sources) if work.case.is_reduction else _copies(sources)
+    return _reads(sources) if work.case.only_reads else _copies(sources)
 
 
 PEERS: dict[str, Callable[[Workload], Iterator[Contender]]] = {

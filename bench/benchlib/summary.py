@@ -45,6 +45,9 @@ TARGETS = (
     Target("widths", "Longer widths", lambda c: c.axis > LONGEST_READ_ONCE, "ceiling", 0.6),
     Target("fused", "Fused cases", lambda case: not _is_backward(case), "torch.compile", 1.0),
     Target("fused", "Backward and log_softmax cases", _is_plain_row_op, "ceiling", 0.9),
+    Target("models", "Models' cases", lambda _: True, "ceiling", 0.9),
+    Target("models", "Models' cases", lambda _: True, BEST, 1 / 1.02),
+    Target("sampling", "Sampling", lambda _: True, "torch", 5),
 )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .expressions import Result, listed
 from .workload import Workload
 
 ROUNDS, REPLAYS = 3, 4
@@ -30,8 +31,8 @@ class Contender:
 
     peer: str
     label: str
-    prepare: Callable[[], Callable[[int], Tensor]]
-    error: Callable[[Tensor], float] | None = None  # instead of the workload's
+    prepare: Callable[[], Callable[[int], Result]]
+    error: Callable[[Result], float] | None = None  # instead of the workload's
 
 
 @contextlib.contextmanager
@@ -68,10 +69,10 @@ class Recording:
     """
 
     def __init__(
-        self, call: Callable[[int], Tensor], copies: int, launches: int, is_spaced: bool = True
+        self, call: Callable[[int], Result], copies: int, launches: int, is_spaced: bool = True
     ) -> None:
         self.call, self.copies, self.launches, self.is_spaced = call, copies, launches, is_spaced
-        self.outputs: dict[int, Tensor] = {}
+        self.outputs: dict[int, Result] = {}
         self.record()
 
     def launch_all(self) -> None:
@@ -90,9 +91,11 @@ class Recording:
         with collector_paused(), restoring, torch.cuda.graph(self.graph):
             self.launch_all()
 
-    def first_result(self) -> Tensor:
+    def first_result(self) -> Result:
         """From the graph itself, and over memory that cannot still hold a peer's answer."""
-        self.outputs[0].fill_(math.nan if self.outputs[0].is_floating_point() else 0)
+        for output in listed(self.outputs[0]):
+            if output is not None:
+                output.fill_(math.nan if output.is_floating_point() else -1)
         self.graph.replay()
         return self.outputs[0]
 
@@ -116,7 +119,7 @@ class Rehearsal(Recording):
         self.launch_all()
         self.elapsed = time.perf_counter() - start
 
-    def first_result(self) -> Tensor:
+    def first_result(self) -> Result:
         return self.outputs[0]
 
     def microseconds(self) -> list[float]:

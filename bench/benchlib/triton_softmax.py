@@ -86,6 +86,16 @@ def tilings(case: Case) -> Iterator[Tiling]:
             yield Tiling(streamed, case.outer, warps, {"columns": case.axis, "width": width})
 
 
+def compile_for(case: Case, tiling: Tiling, sm: int) -> Any:
+    """As a launch on aligned tensors would, but with no GPU."""
+    pointer = "*" + case.dtype.replace("f", "fp").replace("bfp", "bf")
+    signature = {"x": pointer, "y": pointer} | dict.fromkeys(tiling.constants, "constexpr")
+    aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
+    source = triton.compiler.ASTSource(tiling.kernel, signature, tiling.constants, aligned)
+    target = triton.backends.compiler.GPUTarget("cuda", sm, 32)
+    return triton.compile(source, target, {"num_warps": tiling.warps})
+
+
 def caller(work: Workload, tiling: Tiling) -> Callable[[int], Tensor]:
     launch = tiling.kernel[(tiling.programs,)]
 

@@ -8,7 +8,7 @@ party's kernel is found as the ptxrt command finds it, such as through PTXRT_PLU
 examples:
   bench/inspect softmax x=bf16:2048x50257/50304,1
   bench/inspect bench/layouts.txt --target A100 --only ^reduce
-  bench/inspect bench/layouts.txt bench/models.txt --record bench/limits.record
+  bench/inspect bench/layouts.txt models --record bench/limits.record
   bench/inspect --random 300 --seed 7
 
 It needs the ptxrt command, and ptxas, nvlink and nvdisasm, which PyPI has in nvidia-cuda-nvcc and
@@ -24,6 +24,8 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+
+from benchlib.cases import LISTS
 
 from . import compiler, limits, random_calls, record, report
 from .gpus import GPUS, H100, Gpu
@@ -60,12 +62,21 @@ def usual_ptxrt() -> str:
     return str(built) if built.exists() else "ptxrt"
 
 
+def machine_code_cache() -> Path:
+    return Path(os.environ.get("PTXRT_BENCH_DIR", TOP / "build-bench"), "machine-code")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("words", nargs="*", metavar="CALL|FILE", help="as for ptxrt run, or files of one a line")
+    add(
+        "words",
+        nargs="*",
+        metavar="CALL|LIST",
+        help="as for ptxrt run; or files of one a line, or the names of bench/compare's lists",
+    )
     add("--only", type=pattern, default="", metavar="REGEX", help="takes the calls that match")
     add("--random", type=positive, metavar="N", help="draws calls like those of bench/layouts.txt")
     add("--seed", type=int, default=0, help="of that drawing; default: 0")
@@ -109,13 +120,17 @@ def read_calls(path: Path) -> list[Call]:
     return calls
 
 
+def listed_calls(word: str) -> list[Call]:
+    return [case.call for case in LISTS[word]] if word in LISTS else read_calls(Path(word))
+
+
 def calls_of(arguments: argparse.Namespace) -> list[Call]:
     if arguments.random:
         calls = random_calls.draw(arguments.random, arguments.seed)
     elif any("=" in word for word in arguments.words[1:]):
         calls = [arguments.words]
     else:
-        calls = [call for word in arguments.words for call in read_calls(Path(word))]
+        calls = [call for word in arguments.words for call in listed_calls(word)]
     if chosen := [call for call in calls if arguments.only.search(" ".join(call))]:
         return chosen
     raise Failure(f"no call matches {arguments.only.pattern!r}")
@@ -144,8 +159,9 @@ def inspect(arguments: argparse.Namespace) -> None:
     for tool in (arguments.ptxrt, *compiler.TOOLS):
         if not shutil.which(tool):
             raise Failure(f"cannot find {tool}; see --help")
-    cache = Path(os.environ.get("PTXRT_BENCH_DIR", TOP / "build-bench"), "machine-code")
-    outcomes = Inspector(arguments.ptxrt, gpu, arguments.blocks, cache).measure(calls)
+    outcomes = Inspector(arguments.ptxrt, gpu, arguments.blocks, machine_code_cache()).measure(
+        calls
+    )
     measured = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
     found = [call for call, _ in measured]
     if arguments.json:

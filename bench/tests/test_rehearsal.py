@@ -16,8 +16,8 @@ from benchlib import results
 from benchlib.cases import BENCH, OPS, Case
 
 torch = pytest.importorskip("torch")
-MODULES = ("peers", "timing", "workload")
-peers, timing, workload = (importlib.import_module(f"benchlib.{m}") for m in MODULES)
+MODULES = ("expressions", "peers", "timing", "workload")
+expressions, peers, timing, workload = (importlib.import_module(f"benchlib.{m}") for m in MODULES)
 
 FAULTS = {
     "one element": lambda y: y.view(-1)[:1].mul_(1.001),
@@ -26,19 +26,48 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("op", OPS)
+SAMPLERS = [op for op in OPS if OPS[op].kernel == "sample"]
+
+
+def small(op, dtype):
+    return Case(op, dtype, 48, *((3, 8) if "rope" in op else (24,)))
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op not in SAMPLERS])
 def test_a_right_result_is_timed_and_a_wrong_one_is_not(op):
-    work = workload.Workload(Case(op, "f64", 48, 24), "cpu")
+    if OPS[op].kernel not in peers.ptxrt.kernels():
+        pytest.skip(f"no plugin has {OPS[op].kernel}")
+    work = workload.Workload(small(op, "f64"), "cpu")
     assert work.case.least_bytes == peers.ptxrt_plan(work).least_bytes
     for peer in ("ptxrt", "torch", "ceiling"):
         assert timing.fastest(work, peers.PEERS[peer](work))
     for name, fault in FAULTS.items():
 
         def spoilt(copy, fault=fault):
-            fault(y := peers.ptxrt_call(work)(copy))
-            return y
+            result = peers.ptxrt_call(work)(copy)
+            fault(expressions.listed(result)[-1])
+            return result
 
         assert not timing.enter(work, timing.Contender("torch", name, lambda: spoilt))
+
+
+@pytest.mark.parametrize("op", SAMPLERS)
+def test_a_token_that_the_settings_drop_is_wrong(op):
+    work = workload.Workload(Case(op, "bf16", 4, 1000, is_latency=True), "cpu")
+    for peer in ("ptxrt", "torch"):
+        assert timing.fastest(work, peers.PEERS[peer](work))
+    assert work.error(work.copies[0]["x"].argmin(1)) == math.inf
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op.endswith("norm_backward")])
+def test_the_written_out_gradients_are_autograds(op):
+    inputs = workload.Workload(small(op, "f64"), "cpu").copies[0]
+    x, weight = inputs["x"], inputs.get("weight", torch.ones(24).double())
+    leaves = [t.clone().requires_grad_() for t in (x, weight, weight)][: 2 + ("mean" in inputs)]
+    y = expressions.EXPRESSIONS["layer_norm" if "mean" in inputs else "rms_norm"](*leaves)
+    dx, *totals = torch.autograd.grad(y, leaves, inputs["dy"])
+    right = (dx + inputs["dsum"], *totals) if "dsum" in inputs else dx
+    torch.testing.assert_close(expressions.EXPRESSIONS[op](**inputs), right)
 
 
 class Graph:
@@ -115,14 +144,9 @@ def test_a_rehearsal_cannot_pass_for_timings(tmp_path):
     "case", [Case("causal_softmax", "bf16", 1024, 1024), Case("softmax", "f32", 8, 128256)], ids=str
 )
 def test_the_triton_peer_compiles_to_vector_loads(monkeypatch, tmp_path, case):
-    triton = pytest.importorskip("triton")
+    pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    tiling = next(importlib.import_module("benchlib.triton_softmax").tilings(case))
-    pointer = "*" + case.dtype.replace("f32", "fp32")
-    signature = {"x": pointer, "y": pointer} | dict.fromkeys(tiling.constants, "constexpr")
-    aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
-    source = triton.compiler.ASTSource(tiling.kernel, signature, tiling.constants, aligned)
-    target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
-    kernel = triton.compile(source, target, {"num_warps": tiling.warps})
+    softmax = importlib.import_module("benchlib.triton_softmax")
+    kernel = softmax.compile_for(case, next(softmax.tilings(case)), 90)
     assert kernel.asm["cubin"]
     assert "ld.global.v4" in kernel.asm["ptx"]
