@@ -1,11 +1,13 @@
 """Builds the wheel's binaries: the library, its plugins and the emulator, then the C module."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sysconfig
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ LINK_FLAGS = shlex.split(os.environ.get("LDFLAGS", ""))
 PYTHON_INCLUDE = f"-I{sysconfig.get_path('include')}"
 
 # What the build needs, and the Debian package that has it.
-TOOLS = {COMPILER[0]: "gcc", "make": "make", "pkg-config": "pkgconf"}
+TOOLS = {COMPILER[0]: "gcc", "make": "make", "objdump": "binutils", "pkg-config": "pkgconf"}
 BOOTSTRAP_TOOLS = {"autoreconf": "autoconf", "automake": "automake", "libtoolize": "libtool"}
 HEADERS = {
     "stdio.h": "libc6-dev",
@@ -28,6 +30,8 @@ HEADERS = {
     "xxhash.h": "libxxhash-dev",
 }
 EMBEDDED_PACKAGES = ("libinih-dev", "libxxhash-dev", "uthash-dev")
+PORTABLE_LIBRARY = re.compile(r"lib(c|dl|m|pthread|ptxrt|rt)\.so|ld-linux|ld64\.so")
+OLDEST_GLIBC, RELR_GLIBC = 17, 36  # minor versions: manylinux2014's, and packed relocations'
 
 # inih and xxHash go inside the library. Only the command, which the wheel lacks, needs Jansson.
 # pkg-config is skipped for a variable that is not empty, hence the spaces.
@@ -107,6 +111,18 @@ def build_module(tree: Path, libraries: Path) -> Path:
     return tree / "_native.abi3.so"
 
 
+def platform_tag(binaries: Iterable[Path]) -> str:
+    """manylinux, for the oldest glibc that loads these, unless they need another library."""
+    platform = sysconfig.get_platform().replace("-", "_")
+    headers = subprocess.check_output(["objdump", "-p", *binaries], text=True, errors="replace")
+    needed = re.findall(r"^ +NEEDED +(\S+)", headers, re.MULTILINE)
+    minors = [int(minor) for minor in re.findall(r" GLIBC_2\.(\d+)", headers)]
+    if not minors or not all(map(PORTABLE_LIBRARY.match, needed)):
+        return platform
+    oldest = max(*minors, RELR_GLIBC if "GLIBC_ABI_DT_RELR" in headers else OLDEST_GLIBC)
+    return platform.replace("linux", f"manylinux_2_{oldest}")
+
+
 class AutotoolsHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
@@ -122,12 +138,12 @@ class AutotoolsHook(BuildHookInterface):  # type: ignore[type-arg]
         files = {build_module(tree, libraries): "ptxrt/_native.abi3.so"}
         for path in (*libraries.glob("libptxrt.so.?"), *libraries.glob("ptxrt/**/*.so")):
             files[path.resolve()] = f"ptxrt/lib/{path.relative_to(libraries)}"
+        build_data["tag"] = f"cp310-abi3-{platform_tag(files)}"
         for package in EMBEDDED_PACKAGES:
             if (notice := Path("/usr/share/doc", package, "copyright")).exists():
                 files[notice] = f"ptxrt/lib/{package.removesuffix('-dev')}.copyright"
         build_data["force_include"] |= {str(path): name for path, name in files.items()}
         build_data["pure_python"] = False
-        build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.workspace.cleanup()

@@ -5,7 +5,6 @@
 #define ABSURD_STRIDE (INT64_C(1) << 60)
 
 static PyObject *libraries; /* their addresses, by array type; never dropped */
-static PyObject *requires_grad;
 
 /* Leaves NULL for None. */
 static bool read_member(PyObject *owner, const char *name, PyObject **member)
@@ -42,6 +41,7 @@ static const library *learn_library(PyObject *name, PyObject *type)
         return (const library *)PyErr_NoMemory();
     found->self = call_support("library_of", "(OO)", name, type);
     bool ok = found->self && read_member(found->self, "check", &found->check) &&
+              read_member(found->self, "is_watched", &found->is_watched) &&
               read_member(found->self, "mark_written", &found->mark_written) &&
               read_member(found->self, "empty_like", &found->empty_like) &&
               read_member(found->self, "current_stream", &found->current_stream) &&
@@ -53,6 +53,7 @@ static const library *learn_library(PyObject *name, PyObject *type)
         return found;
     Py_XDECREF(found->self);
     Py_XDECREF(found->check);
+    Py_XDECREF(found->is_watched);
     Py_XDECREF(found->mark_written);
     Py_XDECREF(found->empty_like);
     Py_XDECREF(found->current_stream);
@@ -64,9 +65,7 @@ static const library *library_of(PyObject *name, PyObject *array)
 {
     PyObject *type = (PyObject *)Py_TYPE(array);
 
-    if (!requires_grad)
-        requires_grad = PyUnicode_InternFromString("requires_grad");
-    if (requires_grad && !libraries)
+    if (!libraries)
         libraries = PyDict_New();
     if (!libraries)
         return NULL;
@@ -112,7 +111,7 @@ static bool view_by_capsule(const library *source, PyObject *name, PyObject *arr
     uint64_t flags;
 
     into->capsule = PyObject_CallMethod(source->self, "export", "OOLO", name, array, stream,
-                                        purpose == USE_READ ? Py_False : Py_True);
+                                        purpose == USE_WRITE ? Py_True : Py_False);
     const DLTensor *tensor = into->capsule ? open_capsule(into->capsule, &flags) : NULL;
     if (!tensor)
         return false;
@@ -159,17 +158,25 @@ static bool returned(PyObject *result)
     return result != NULL;
 }
 
-/* The exchange table skips PyTorch's own checks. Most tensors can be seen to need none: a lazily
- * negated one is the imaginary part of a complex one, so its last stride is never 1. */
-static bool check_array(const library *source, PyObject *name, PyObject *array,
+/* Whether a tracer, a transform or a mode must see the call. */
+static bool is_watched(lead *first, const library *source)
+{
+    if (!source->is_watched || first->is_known_unwatched)
+        return false;
+    PyObject *answer = PyObject_CallNoArgs(source->is_watched);
+    first->is_known_unwatched = answer == Py_False;
+    Py_XDECREF(answer);
+    return !first->is_known_unwatched;
+}
+
+/* Neither the exchange table nor __dlpack__() looks at what a tensor's memory holds. */
+static bool check_array(const lead *first, const library *source, PyObject *name, PyObject *array,
                         const DLTensor *tensor)
 {
-    PyObject *answer = PyObject_GetAttr(array, requires_grad);
-    bool is_plain = answer == Py_False && tensor->ndim && tensor->strides &&
-                    tensor->strides[tensor->ndim - 1] == 1;
-
-    return returned(answer) &&
-           (is_plain || returned(PyObject_CallFunctionObjArgs(source->check, name, array, NULL)));
+    if (source->is_watched && is_ordinary_tensor(array, tensor))
+        return true;
+    return !first->may_decline &&
+           returned(PyObject_CallFunctionObjArgs(source->check, name, array, NULL));
 }
 
 static bool ask_stream(lead *first)
@@ -207,8 +214,16 @@ bool view_array(lead *first, PyObject *name, PyObject *array, use purpose, view 
     if (!source)
         return false;
     bool is_first = !first->array;
-    if (is_first)
-        *first = (lead){array, source, &into->tensor, first->stream, first->is_stream_given};
+    if (is_first) {
+        first->array = array;
+        first->library = source;
+        first->tensor = &into->tensor;
+    }
+    /* A library with a check and no is_watched() has no ordinary arrays. */
+    if (source->check && !source->is_watched && !check_array(first, source, name, array, NULL))
+        return false;
+    if (first->may_decline && is_watched(first, source))
+        return false;
 
     /* The table's views have no read-only flag, so they serve only known libraries' outputs. */
     long long stream = stream_to_order(first, source);
@@ -216,18 +231,37 @@ bool view_array(lead *first, PyObject *name, PyObject *array, use purpose, view 
                      (purpose != USE_WRITE || source->mark_written);
     if (is_direct && source->exchange->view(array, &into->tensor) != 0) {
         PyErr_Clear(); /* __dlpack__() has better words for it */
+        if (source->check && first->may_decline)
+            return false;
         is_direct = false;
     }
     if (!is_direct && !view_by_capsule(source, name, array, purpose, stream, into))
         return false;
     if (!copy_layout(name, into))
         return false;
-    if (source->check && purpose != USE_NEW && !check_array(source, name, array, &into->tensor))
+    if (source->check && purpose != USE_NEW &&
+        !check_array(first, source, name, array, &into->tensor))
         return false;
     if (source->mark_written && purpose == USE_WRITE &&
         !returned(PyObject_CallFunctionObjArgs(source->mark_written, array, NULL)))
         return false;
     return !is_first || ask_stream(first);
+}
+
+bool view_shape(PyObject *name, PyObject *described, view *into)
+{
+    unsigned dtype = 0;
+    PyObject *shape = NULL;
+
+    into->capsule = NULL;
+    if (!PyArg_ParseTuple(described, "IO!", &dtype, &PyTuple_Type, &shape))
+        return false;
+    into->tensor = (DLTensor){.ndim = (int)PyTuple_Size(shape),
+                              .dtype = ptxrt_dtype_to_dlpack(dtype),
+                              .shape = into->shape};
+    for (int i = 0; i < into->tensor.ndim && i < PTXRT_MAX_RANK; i++)
+        into->shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
+    return !PyErr_Occurred() && copy_layout(name, into);
 }
 
 bool is_contiguous(const DLTensor *tensor)
@@ -251,10 +285,16 @@ static bool is_alike(const DLTensor *tensor, const ptxrt_output *output)
            is_contiguous(tensor);
 }
 
-PyObject *new_array(const lead *first, const ptxrt_output *output)
+PyObject *new_array(const lead *first, const ptxrt_output *output, bool keeps_order)
 {
     const library *source = first->library;
 
+    if (keeps_order && output->rank == (uint32_t)first->tensor->ndim &&
+        !is_contiguous(first->tensor))
+        return PyObject_CallMethod(source->self, "empty_in_order", "ONsN", first->array,
+                                   tuple_of_integers(output->shape, output->rank),
+                                   ptxrt_dtype_name(output->dtype),
+                                   tuple_of_integers(first->tensor->strides, output->rank));
     if (source->empty_like && is_alike(first->tensor, output))
         return PyObject_CallFunctionObjArgs(source->empty_like, first->array, NULL);
     return PyObject_CallMethod(source->self, "empty", "ONs", first->array,

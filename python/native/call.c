@@ -8,7 +8,7 @@ typedef struct call {
     lead first;
     ptxrt_run_options options;
     size_t arg_count, view_count, item_count, owned_count;
-    bool lacks_outputs;
+    bool lacks_outputs, keeps_order;
     /* These two are by parameter. A value is borrowed, and NULL where it was left out or None. */
     PyObject *values[MOST_PARAMETERS];
     ptxrt_arg *arg_of[MOST_PARAMETERS];
@@ -43,8 +43,10 @@ static bool match_arguments(call *work, PyObject *const *values, Py_ssize_t posi
     }
     memset(work->values, 0, (size_t)self->count * sizeof(PyObject *));
     for (Py_ssize_t i = 0; i < positional_count + keyword_count; i++) {
-        Py_ssize_t at = SETTING_COUNT + i;
-        if (i >= positional_count) {
+        Py_ssize_t at;
+        if (i < positional_count) {
+            at = self->positions[i];
+        } else {
             PyObject *keyword = PyTuple_GetItem(keywords, i - positional_count);
             PyObject *index = PyDict_GetItem(self->indices, keyword);
             if (!index)
@@ -135,12 +137,13 @@ static const DLTensor *read_array(call *work, int index, use purpose)
     }
     view *into = &work->views[work->view_count++];
     PyObject *name = work->kernel->parameters[index].name;
-    return view_array(&work->first, name, work->values[index], purpose, into) ? &into->tensor
-                                                                              : NULL;
+    bool ok = work->kernel->mode == MODE_INFER
+                  ? view_shape(name, work->values[index], into)
+                  : view_array(&work->first, name, work->values[index], purpose, into);
+    return ok ? &into->tensor : NULL;
 }
 
-/* Leaves each output that we are to make with a NULL tensor, and each unwanted one with no value.
- */
+/* Leaves an output that we are to make with a NULL tensor, and an unwanted one with no value. */
 static bool read_parameter(call *work, int index)
 {
     const parameter *spec = &work->kernel->parameters[index];
@@ -160,7 +163,7 @@ static bool read_parameter(call *work, int index)
     *arg = ptxrt_tensor(spec->text, NULL);
     if (is_output && *value == Py_True)
         return work->lacks_outputs = true;
-    bool is_written = spec->role != ROLE_INPUT && !work->kernel->explains;
+    bool is_written = spec->role != ROLE_INPUT && work->kernel->mode != MODE_EXPLAIN;
     arg->value.tensor = read_array(work, index, is_written ? USE_WRITE : USE_READ);
     return arg->value.tensor != NULL;
 }
@@ -175,6 +178,20 @@ static bool read_stream(call *work)
     work->first.is_stream_given = true;
     work->first.stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
     return !PyErr_Occurred();
+}
+
+static bool is_word(PyObject *value, const char *word)
+{
+    return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
+}
+
+static bool read_order(call *work)
+{
+    PyObject *given = work->values[SETTING_ORDER];
+
+    work->keeps_order = given && is_word(given, "K");
+    return !given || work->keeps_order || is_word(given, "C") ||
+           refuse("'order' is %R, but must be 'C' or 'K'", given);
 }
 
 static bool read_scratch(call *work)
@@ -224,7 +241,7 @@ static bool make_output(call *work, const ptxrt_output *output)
         if (work->values[index] != Py_True ||
             strcmp(self->parameters[index].text, output->name) != 0)
             continue;
-        work->values[index] = own(work, new_array(&work->first, output));
+        work->values[index] = own(work, new_array(&work->first, output, work->keeps_order));
         const DLTensor *tensor = work->values[index] ? read_array(work, index, USE_NEW) : NULL;
         work->arg_of[index]->value.tensor = tensor;
         return tensor != NULL;
@@ -274,18 +291,20 @@ static PyObject *perform(call *work)
 {
     const kernel *self = work->kernel;
 
-    if (!read_stream(work))
+    if (!read_stream(work) || !read_order(work))
         return NULL;
     for (int i = SETTING_COUNT; i < self->count; i++) {
         if (!read_parameter(work, i))
             return NULL;
     }
+    if (self->mode == MODE_INFER)
+        return infer_call(self->name, work->args, work->arg_count);
     if (!work->first.array)
         return PyErr_Format(PyExc_TypeError, "%s() was given no array", self->name);
     ptxrt_device *device = choose_device(work);
     if (!device)
         return NULL;
-    if (self->explains)
+    if (self->mode == MODE_EXPLAIN)
         return explain_call(device, self->name, work->args, work->arg_count);
 
     work->options.stream = work->first.stream;
@@ -315,13 +334,13 @@ PyObject *call_kernel(PyObject *holder, PyObject *const *values, Py_ssize_t posi
     call work; /* too large to zero on every call */
 
     work.kernel = PyModule_GetState(holder);
-    work.first = (lead){0};
-    work.options = (ptxrt_run_options){.size = sizeof work.options};
+    work.first = (lead){.may_decline = work.kernel->mode == MODE_RUN_OR_DECLINE};
+    work.options = (ptxrt_run_options){.size = sizeof work.options, .flags = run_flags()};
     work.arg_count = work.view_count = work.item_count = work.owned_count = 0;
     work.lacks_outputs = false;
     if (!match_arguments(&work, values, positional_count, keywords))
         return NULL;
     PyObject *result = perform(&work);
     release(&work);
-    return result;
+    return result || PyErr_Occurred() ? result : Py_NewRef(Py_NotImplemented);
 }

@@ -109,6 +109,39 @@ static PyObject *describe_launches(const ptxrt_report *report)
     return list;
 }
 
+static PyObject *describe_candidates(const ptxrt_report *report)
+{
+    PyObject *list = PyList_New(0);
+
+    for (size_t i = 0; list && i < report->candidate_count; i++)
+        append(&list,
+               Py_BuildValue("(Iy)", report->candidates[i]->number, report->candidates[i]->label));
+    return list;
+}
+
+static PyObject *describe_refusals(const ptxrt_report *report)
+{
+    PyObject *list = PyList_New(0);
+
+    for (size_t i = 0; list && i < report->refusal_count; i++)
+        append(&list, Py_BuildValue("(yy)", report->refusals[i]->provider->plugin->name,
+                                    report->refusals[i]->reason));
+    return list;
+}
+
+PyObject *infer_call(const char *name, const ptxrt_arg *args, size_t arg_count)
+{
+    ptxrt_output outputs[PTXRT_MAX_OPERANDS];
+    size_t count = 0;
+    bool ok = succeeded(ptxrt_infer(the_runtime(), name, args, arg_count, outputs, &count));
+    PyObject *list = ok ? PyList_New(0) : NULL;
+
+    for (size_t i = 0; list && i < count; i++)
+        append(&list, Py_BuildValue("(ssN)", outputs[i].name, ptxrt_dtype_name(outputs[i].dtype),
+                                    tuple_of_integers(outputs[i].shape, outputs[i].rank)));
+    return list;
+}
+
 PyObject *explain_call(ptxrt_device *device, const char *name, const ptxrt_arg *args,
                        size_t arg_count)
 {
@@ -116,9 +149,10 @@ PyObject *explain_call(ptxrt_device *device, const char *name, const ptxrt_arg *
     PyObject *answer = NULL;
 
     if (succeeded(ptxrt_explain(device, name, args, arg_count, &report)))
-        answer = Py_BuildValue("(yKKN)", report->provider->plugin->name,
-                               (unsigned long long)report->scratch_bytes,
-                               (unsigned long long)report->least_bytes, describe_launches(report));
+        answer = Py_BuildValue(
+            "(yKKNNiN)", report->provider->plugin->name, (unsigned long long)report->scratch_bytes,
+            (unsigned long long)report->least_bytes, describe_launches(report),
+            describe_candidates(report), (int)report->chosen_by, describe_refusals(report));
     ptxrt_report_free(report);
     return answer;
 }

@@ -1,12 +1,11 @@
 /* The module, and the built-in function that it makes for each kernel. */
 #include "native.h"
 
-/* A function whose __self__ is a module prints and pickles like any other, so each kernel lives in
- * the state of a private one. */
+/* Each kernel lives in the state of a private module, which is its function's __self__. */
 static PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT, .m_name = "ptxrt",
                                         .m_size = sizeof(kernel)};
 
-static bool read_parameters(kernel *self, PyObject *parameters, PyObject *results)
+static bool read_parameters(kernel *self, PyObject *parameters)
 {
     if (PyTuple_Size(parameters) > MOST_PARAMETERS)
         return refuse("the providers of %s have over %d argument names between them", self->name,
@@ -22,26 +21,35 @@ static bool read_parameters(kernel *self, PyObject *parameters, PyObject *result
         if (!spec->text)
             return false;
     }
-    self->result_count = (uint8_t)PyBytes_Size(results);
-    memcpy(self->results, PyBytes_AsString(results), self->result_count);
     return true;
+}
+
+static uint8_t copy_indices(uint8_t *into, PyObject *bytes)
+{
+    uint8_t count = (uint8_t)PyBytes_Size(bytes);
+
+    memcpy(into, PyBytes_AsString(bytes), count);
+    return count;
 }
 
 static bool fill_kernel(kernel *self, PyObject *arguments)
 {
-    PyObject *parameters, *results;
-    int explains;
+    PyObject *parameters, *positions, *results;
+    int mode_number;
 
-    if (!PyArg_ParseTuple(arguments, "ssO!O!iSp", &self->name, &self->method.ml_doc, &PyTuple_Type,
-                          &parameters, &PyDict_Type, &self->indices, &self->positional_count,
-                          &results, &explains))
+    if (!PyArg_ParseTuple(arguments, "sO!O!SSi", &self->name, &PyTuple_Type, &parameters,
+                          &PyDict_Type, &self->indices, &positions, &results, &mode_number))
         return false;
     const char *slash = strrchr(self->name, '/');
     self->method.ml_name = slash ? slash + 1 : self->name;
     self->method.ml_meth = (PyCFunction)(void (*)(void))call_kernel;
     self->method.ml_flags = METH_FASTCALL | METH_KEYWORDS;
-    self->explains = explains;
-    return read_parameters(self, parameters, results);
+    self->mode = (mode)mode_number;
+    if (!read_parameters(self, parameters))
+        return false;
+    self->positional_count = copy_indices(self->positions, positions);
+    self->result_count = copy_indices(self->results, results);
+    return true;
 }
 
 static PyObject *make_function(PyObject *module, PyObject *arguments)
@@ -65,6 +73,7 @@ static PyMethodDef functions[] = {
     {"make_function", make_function, METH_VARARGS, NULL},
     {"provider_schemas", provider_schemas, METH_O, NULL},
     {"relabel_as_bf16", relabel_as_bf16, METH_O, NULL},
+    {"set_never_compile", set_never_compile, METH_O, NULL},
     {0},
 };
 

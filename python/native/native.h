@@ -33,13 +33,16 @@ ptxrt_device *gpu_numbered(int ordinal);
 bool launch(ptxrt_device *device, const char *name, const ptxrt_arg *args, size_t arg_count,
             const ptxrt_run_options *options, bool waits);
 
+PyObject *set_never_compile(PyObject *module, PyObject *is_on);
+uint32_t run_flags(void);
+
 /* ---- arrays.c ---- */
 
 /* A ptxrt._arrays.Library, with the members that a warm call needs. */
 typedef struct library {
     PyObject *self;
-    PyObject *check, *mark_written, *empty_like, *current_stream; /* each may be NULL */
-    const exchange_api *exchange;                                 /* may be NULL */
+    PyObject *check, *is_watched, *mark_written, *empty_like, *current_stream; /* may be NULL */
+    const exchange_api *exchange;                                              /* may be NULL */
 } library;
 
 typedef enum use { USE_READ, USE_WRITE, USE_NEW } use;
@@ -58,20 +61,31 @@ typedef struct lead {
     const DLTensor *tensor;
     void *stream;
     bool is_stream_given;
+    /* A call that may decline fails with no exception when an array needs PyTorch's dispatcher. */
+    bool may_decline, is_known_unwatched;
 } lead;
 
 /* Fills in the lead from the first array that it sees. Sets the view's capsule even on failure. */
 bool view_array(lead *first, PyObject *name, PyObject *array, use purpose, view *into);
-PyObject *new_array(const lead *first, const ptxrt_output *output);
+PyObject *new_array(const lead *first, const ptxrt_output *output, bool keeps_order);
+/* Takes a (dtype's number, shape) tuple, which has no memory. */
+bool view_shape(PyObject *name, PyObject *described, view *into);
 bool is_contiguous(const DLTensor *tensor);
 PyObject *relabel_as_bf16(PyObject *module, PyObject *capsule);
+
+/* ---- torch.c ---- */
+
+/* Whether a tensor needs no gradient, and its storage holds its values as they are. False also
+ * means "not sure", and leaves no exception. */
+bool is_ordinary_tensor(PyObject *array, const DLTensor *tensor);
 
 /* ---- call.c ---- */
 
 enum { MOST_PARAMETERS = 128 };
 
-/* These two are in the order of ptxrt._schema's SETTINGS and Role. */
-enum { SETTING_DEVICE, SETTING_STREAM, SETTING_SCRATCH, SETTING_COUNT };
+/* These three are in the order of ptxrt._schema's SETTINGS, Mode and Role. */
+enum { SETTING_DEVICE, SETTING_STREAM, SETTING_SCRATCH, SETTING_ORDER, SETTING_COUNT };
+typedef enum mode { MODE_RUN, MODE_RUN_OR_DECLINE, MODE_EXPLAIN, MODE_INFER } mode;
 typedef enum role {
     ROLE_SETTING,
     ROLE_ATTRIBUTE,
@@ -92,9 +106,10 @@ typedef struct kernel {
     PyMethodDef method;
     const char *name;
     PyObject *indices; /* of parameters, by keyword */
-    bool explains;
+    mode mode;
     int count, positional_count;
-    parameter parameters[MOST_PARAMETERS]; /* the settings, the positional ones, and the rest */
+    parameter parameters[MOST_PARAMETERS];          /* the settings, and then the kernel's own */
+    uint8_t positions[MOST_PARAMETERS];             /* the indices of those that go by position */
     uint8_t result_count, results[MOST_PARAMETERS]; /* the outputs' indices, in schema order */
 } kernel;
 
@@ -107,6 +122,7 @@ PyObject *kernel_names(PyObject *module, PyObject *unused);
 PyObject *provider_schemas(PyObject *module, PyObject *name);
 PyObject *explain_call(ptxrt_device *device, const char *name, const ptxrt_arg *args,
                        size_t arg_count);
+PyObject *infer_call(const char *name, const ptxrt_arg *args, size_t arg_count);
 PyObject *tuple_of_integers(const int64_t *integers, uint32_t count);
 
 #endif

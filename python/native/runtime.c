@@ -6,6 +6,7 @@ enum { CACHED_GPUS = 64, WARNING_BYTES = 4096 };
 static ptxrt_runtime *runtime;
 static PyObject *devices; /* their addresses, by name */
 static ptxrt_device *gpus[CACHED_GPUS];
+static uint32_t flags;
 
 /* The log's callback may run without the GIL, so its lines wait here. */
 static _Thread_local char unsaid[WARNING_BYTES];
@@ -154,6 +155,18 @@ ptxrt_device *gpu_numbered(int ordinal)
     if (is_cached && device)
         gpus[ordinal] = device;
     return device;
+}
+
+PyObject *set_never_compile(PyObject *module, PyObject *is_on)
+{
+    (void)module;
+    flags = is_on == Py_True ? PTXRT_RUN_NEVER_COMPILE : 0;
+    Py_RETURN_NONE;
+}
+
+uint32_t run_flags(void)
+{
+    return flags;
 }
 
 /* Even a warm launch blocks when the stream's queue is full, so each call releases the GIL. */

@@ -1,4 +1,4 @@
-"""Softmax, bias-add and reductions on NVIDIA GPUs, for any array that speaks DLPack.
+"""A transformer's memory-bound kernels on NVIDIA GPUs, for any array that speaks DLPack.
 
 Each kernel of each plugin is a function here, made from the plugin's own schema:
 
@@ -14,7 +14,7 @@ from collections.abc import Callable as _Callable
 from typing import Any as _Any
 from typing import NamedTuple as _NamedTuple
 
-from . import _native, _schema
+from . import _functions, _native, _schema
 from ._errors import Error, InvalidError, UnsupportedError
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "explain",
     "kernel",
     "kernels",
+    "never_compile",
 ]
 __version__: str = _native.version
 
@@ -41,13 +42,25 @@ class Launch(_NamedTuple):
     ptx: str
 
 
-class Plan(_NamedTuple):
-    """What a call would do. `least_bytes` counts each needed input and each output once."""
-
+class _PlanTuple(_NamedTuple):
     plugin: str
     scratch_bytes: int
     least_bytes: int
     launches: tuple[Launch, ...]
+
+
+class Plan(_PlanTuple):
+    """What a call would do. `least_bytes` counts each needed input and each output once."""
+
+    # These stand outside the tuple, which callers unpack.
+    candidates: dict[int, str]  #: labels, by the number that `candidate=` takes
+    chosen_by: str  #: "rule", "tuning" or "call"
+    passed_on: dict[str, str]  #: why each earlier plugin did not take the call
+
+
+def never_compile(is_on: bool = True) -> None:
+    """From now on, in every thread, a call whose kernel is in no cache fails as "not_compiled"."""
+    _native.set_never_compile(bool(is_on))
 
 
 def kernels() -> list[str]:
@@ -57,14 +70,19 @@ def kernels() -> list[str]:
 
 def kernel(name: str) -> _Callable[..., _Any]:
     """The function of "kernel", or of one provider's "plugin/kernel"."""
-    return _schema.function(name)
+    return _functions.function(name)
 
 
 def explain(name: str, /, *inputs: _Any, **keywords: _Any) -> Plan:
     """Plans a call of the named kernel, and runs nothing. `device` may be "target:sm_90"."""
-    plugin, scratch, least, launches = _schema.function(name, True)(*inputs, **keywords)
+    report = _schema.native_function(name, _schema.Mode.EXPLAIN)(*inputs, **keywords)
+    plugin, scratch, least, launches, candidates, chooser, refusals = report
     described = (Launch(label.decode(errors="replace"), *rest) for label, *rest in launches)
-    return Plan(_os.fsdecode(plugin), scratch, least, tuple(described))
+    plan = Plan(_os.fsdecode(plugin), scratch, least, tuple(described))
+    plan.candidates = {number: label.decode(errors="replace") for number, label in candidates}
+    plan.chosen_by = ("rule", "tuning", "call")[chooser]
+    plan.passed_on = {_os.fsdecode(who): why.decode(errors="replace") for who, why in refusals}
+    return plan
 
 
 def __getattr__(name: str) -> _Callable[..., _Any]:

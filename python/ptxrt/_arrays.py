@@ -7,8 +7,8 @@ import contextlib
 import functools
 import importlib
 import types
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from . import _native
 from ._errors import InvalidError
@@ -34,11 +34,24 @@ def _numpy_dtype(dtype: str) -> Any:
         raise InvalidError("NumPy and CuPy hold bf16 only with ml_dtypes; install it") from None
 
 
+def memory_order(strides: Sequence[int]) -> list[int]:
+    """The axes from outermost to innermost. Broadcast ones keep their places."""
+    order = list(range(len(strides)))
+    for _ in order:  # sorted() cannot be traced with symbolic strides
+        places = [place for place, axis in enumerate(order) if strides[axis] != 0]
+        for outer, inner in zip(places, places[1:], strict=False):  # noqa: RUF007
+            if abs(strides[order[outer]]) < abs(strides[order[inner]]):
+                order[outer], order[inner] = order[inner], order[outer]
+    return order
+
+
 class Library:
-    """Any producer of DLPack. The C module reads the four optional members once."""
+    """Any producer of DLPack. The C module reads the optional members once."""
 
     #: (name, array): refuses what DLPack cannot express.
     check: Callable[[str, Any], None] | None = None
+    #: (): whether calls must go through the library's dispatcher for now.
+    is_watched: Callable[[], bool] | None = None
     #: (array): tells the library that the array's values are about to change.
     mark_written: Callable[[Any], None] | None = None
     #: (array): a quicker `empty`, for a contiguous array's own shape and dtype.
@@ -70,6 +83,19 @@ class Library:
             with contextlib.suppress(ImportError):
                 return _library(NumPy).empty(like, shape, dtype)
         raise TypeError(f"ptxrt cannot make a new {type(like).__name__}; pass one as out=")
+
+    def empty_in_order(
+        self, like: Any, shape: tuple[int, ...], dtype: str, strides: Sequence[int]
+    ) -> Any:
+        """As `empty`, but with its axes in the memory order of those strides."""
+        order = memory_order(strides)
+        dense = self.empty(like, tuple(shape[axis] for axis in order), dtype)
+        return self.permuted(dense, [order.index(axis) for axis in range(len(order))])
+
+    def permuted(self, array: Any, axes: list[int]) -> Any:
+        if hasattr(array, "transpose"):
+            return array.transpose(axes)
+        return array.__array_namespace__().permute_dims(array, tuple(axes))
 
 
 class NumPy(Library):
@@ -112,23 +138,59 @@ class CuPy(Library):
             return self.cupy.empty(shape, _numpy_dtype(dtype))
 
 
+class Immutable(Library):
+    """JAX and TensorFlow, whose capsules do not say that their arrays must not change."""
+
+    def capsule(self, array: Any, stream: int, is_written: bool) -> object:
+        if is_written:
+            raise BufferError("it is written, but its library's arrays are immutable")
+        return super().capsule(array, stream, is_written)
+
+
+def refuse_gradient(name: str) -> NoReturn:
+    raise InvalidError(
+        f"{name!r} requires grad, and this function records none; use ptxrt.torch, "
+        "or detach() the tensor, or call under torch.no_grad()"
+    )
+
+
+def check_storage(name: str, tensor: Any, needs_address: bool = True) -> None:
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((size - 1) * stride for size, stride in steps)
+    storage = tensor.untyped_storage()
+    fits = storage.nbytes() >= (last + 1) * tensor.element_size()
+    if tensor.numel() and not (fits and (not needs_address or storage.data_ptr())):
+        raise InvalidError(f"{name!r} does not fit its storage, which may have been freed")
+
+
 class PyTorch(Library):
     def __init__(self) -> None:
         self.torch = torch = importlib.import_module("torch")
         self.dtypes = {short: getattr(torch, long, None) for short, long in DTYPE_NAMES.items()}
         self.check = self._check
+        self.is_watched = self._watcher()
         self.mark_written = torch.autograd.graph.increment_version
         self.empty_like = torch.empty_like
         self.current_stream = lambda device: torch.cuda.current_stream(device).cuda_stream
 
+    def _watcher(self) -> Callable[[], bool] | None:
+        core, forward_ad = self.torch._C, self.torch.autograd.forward_ad
+        is_tracing, is_transforming = core._is_tracing, core._are_functorch_transforms_active
+        count_modes, modes = core._len_torch_dispatch_stack, self.torch.utils._python_dispatch
+        return lambda: (
+            is_tracing()
+            or is_transforming()
+            or count_modes() > 0
+            or modes._is_in_torch_dispatch_mode  # export's modes are on no stack
+            or forward_ad._current_level >= 0
+        )
+
     def _check(self, name: str, tensor: Any) -> None:
         if tensor.requires_grad and self.torch.is_grad_enabled():
-            raise InvalidError(
-                f"{name!r} requires grad, and this function records none; use ptxrt.torch, "
-                "or detach() the tensor, or call under torch.no_grad()"
-            )
+            refuse_gradient(name)
         if tensor.is_neg():
             raise InvalidError(f"{name!r} is lazily negated; call resolve_neg() on it")
+        check_storage(name, tensor)
 
     def capsule(self, array: Any, stream: int, is_written: bool) -> object:
         if not array.is_cuda:
@@ -139,8 +201,22 @@ class PyTorch(Library):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return like.new_empty(shape, dtype=self.dtypes[dtype])
 
+    def permuted(self, array: Any, axes: list[int]) -> Any:
+        return array.permute(axes)
+
+
+class DispatchingTensor(PyTorch):
+    """A subclass with __torch_dispatch__, whose memory may hold anything, or not exist."""
+
+    def _watcher(self) -> None:
+        return None
+
+    def _check(self, name: str, tensor: Any) -> None:
+        raise InvalidError(f"{name!r} is a {type(tensor).__name__}, which has no plain memory")
+
 
 _KNOWN = {("numpy", "ndarray"): NumPy, ("cupy", "ndarray"): CuPy, ("torch", "Tensor"): PyTorch}
+_IMMUTABLE_PACKAGES = ("jax", "jaxlib", "tensorflow")
 
 
 @functools.cache
@@ -150,11 +226,16 @@ def _library(kind: type[Library]) -> Library:
 
 def library_of(name: str, array_type: type) -> Library:
     for base in array_type.__mro__:
-        if known := _KNOWN.get((base.__module__.partition(".")[0], base.__name__)):
+        known = _KNOWN.get((base.__module__.partition(".")[0], base.__name__))
+        if known is PyTorch and array_type.__torch_dispatch__ != base.__torch_dispatch__:  # type: ignore[attr-defined]
+            return _library(DispatchingTensor)
+        if known:
             return _library(known)
     if not hasattr(array_type, "__dlpack__"):
         raise TypeError(
             f"{name!r} takes an array with __dlpack__(), such as NumPy's, PyTorch's or CuPy's, "
             f"not {array_type.__name__}"
         )
+    if array_type.__module__.partition(".")[0] in _IMMUTABLE_PACKAGES:
+        return Immutable()
     return Library()  # one for each type, since each may have streams of its own

@@ -6,13 +6,13 @@ version: str
 def kernel_names() -> list[str]: ...
 def make_function(
     name: str,
-    doc: str,
     parameters: tuple[tuple[str, int], ...],
     indices: dict[str, int],
-    positional_count: int,
+    positions: bytes,
     results: bytes,
-    explains: bool,
+    mode: int,
     /,
 ) -> Callable[..., Any]: ...
 def provider_schemas(name: str, /) -> list[tuple[bytes, bytes, list[Any], list[Any]]]: ...
+def set_never_compile(is_on: bool, /) -> None: ...
 def relabel_as_bf16(capsule: object, /) -> object: ...

@@ -1,9 +1,9 @@
-"""From the plugins' schemas to functions with signatures and docstrings."""
+"""The plugins' schemas as parameters, and the C module's functions that take them."""
 
 import enum
 import functools
-import keyword
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,8 +12,15 @@ from ._arrays import DTYPE_NAMES
 
 # The numbers of plugin.h.
 _IN, _OUT, _OPTIONAL = 1, 2, 4
-_TYPES = ("int", "int or list of int", "float", "bool", "str")
+ATTRIBUTE_KINDS = ("int", "int or list of int", "float", "bool", "str")
 _DEFAULTED, _REQUIRED = 0, 1
+
+
+class Mode(enum.IntEnum):
+    RUN = 0
+    RUN_OR_DECLINE = 1  # gives NotImplemented for a call that PyTorch's dispatcher must see
+    EXPLAIN = 2
+    INFER = 3  # takes (dtype's number, shape) for each array, and gives (name, dtype, shape)s
 
 
 class Role(enum.IntEnum):
@@ -41,6 +48,10 @@ SETTINGS = (
     Parameter("device", Role.SETTING, "str", 'Where to run; host arrays need "emulator"'),
     Parameter("stream", Role.SETTING, "stream or int", "The first array's current one if omitted"),
     Parameter("scratch", Role.SETTING, "array", "Working memory, instead of the library's pool"),
+    Parameter("order", Role.SETTING, "{'C', 'K'}", "New arrays are row-major, or like the first"),
+)
+_CANDIDATE = Parameter(
+    "candidate", Role.ATTRIBUTE, "int", "One that explain() lists; 0 is the rule"
 )
 
 
@@ -70,35 +81,21 @@ def _attributes(attributes: list[Any]) -> Iterator[Parameter]:
         if presence == _DEFAULTED and math.isfinite(real):
             value = choices[integer] if choices else (integer, integer, real, bool(integer))[kind]
             default = repr(value)
-        words = "{" + ", ".join(map(repr, choices)) + "}" if choices else _TYPES[kind]
+        words = "{" + ", ".join(map(repr, choices)) + "}" if choices else ATTRIBUTE_KINDS[kind]
         yield Parameter(name, Role.ATTRIBUTE, words, _text(summary), default)
 
 
-def _docstring(name: str, summary: str, shown: dict[str, Parameter]) -> str:
-    """The first two lines are how a built-in function gives inspect its signature."""
-    positional = [p.name for p in shown.values() if p.is_positional]
-    named = [
-        word if p.default is None else f"{word}={p.default}"
-        for word, p in shown.items()
-        if not p.is_positional and not keyword.iskeyword(word)
-    ]
-    if any(map(keyword.iskeyword, shown)):
-        named.append("**others")
-    positional = [word + "_" * keyword.iskeyword(word) for word in positional]
-    lines = [f"{name}({', '.join([*positional, '*', *named])})", "--", "", f"{summary}.", ""]
-    lines += ["Parameters", "----------"]
-    for word, p in shown.items():
-        lines += [f"{word} : {p.kind}", f"    {p.summary}."]
-    outputs = [p.name for p in shown.values() if p.role >= Role.UPDATED]
-    lines += ["", "Returns", "-------", ", ".join(outputs)]
-    if len(outputs) > 1:
-        lines.append("    Those that the call has: one alone, or several as a tuple.")
-    return "\n".join(lines)
+class Schema(NamedTuple):
+    """The arguments of all a kernel's providers. The last, most general one leads."""
+
+    summary: str
+    parameters: list[Parameter]  # the positional ones, the other operands, and the attributes
+    results: list[Parameter]  # in schema order
+    shown: dict[str, Parameter]  # by keyword, with the settings
 
 
 @functools.cache
-def function(name: str, explains: bool = False) -> Callable[..., Any]:
-    """Takes the arguments of all the kernel's providers; the last, most general one leads."""
+def schema_of(name: str) -> Schema:
     providers = _native.provider_schemas(name)[::-1]
     own: dict[str, Parameter] = {}
     for _, _, operands, attributes in providers:
@@ -106,22 +103,29 @@ def function(name: str, explains: bool = False) -> Callable[..., Any]:
         for p in (*_operands(operands), *_attributes(attributes)):
             role = Role.OPTIONAL_OUTPUT if is_extra and p.role == Role.OUTPUT else p.role
             own.setdefault(p.name, p._replace(role=role, default="None") if is_extra else p)
+    own.setdefault(_CANDIDATE.name, _CANDIDATE)
 
     ordered = sorted(own.values(), key=lambda p: (not p.is_positional, p.role == Role.ATTRIBUTE))
-    parameters = [*SETTINGS, *ordered]
-    indices = {p.name: i for i, p in enumerate(parameters)}  # a schema's name hides a setting's
     shown = {p.name: p for p in ordered}
-    first = next((p for p in ordered if p.role == Role.OUTPUT), None)
-    if first and "out" not in own:
-        indices["out"] = indices[first.name]
-        shown["out"] = first._replace(summary=f"Another name for {first.name}")
-    shown |= {p.name: p for p in SETTINGS if p.name not in own}
+    if first := next((p for p in ordered if p.role == Role.OUTPUT), None):
+        shown.setdefault("out", first._replace(summary=f"Another name for {first.name}"))
+    shown |= {p.name: p for p in SETTINGS if p.name not in own}  # a schema's name hides a setting's
+    results = [p for p in own.values() if p.role >= Role.UPDATED]
+    return Schema(_text(providers[0][1]), ordered, results, shown)
+
+
+@functools.cache
+def native_function(name: str, mode: Mode, by_position: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """The required inputs go by position, unless `by_position` names other arguments."""
+    schema = schema_of(name)
+    by_position = by_position or tuple(p.name for p in schema.parameters if p.is_positional)
+    parameters = [*SETTINGS, *schema.parameters]
+    places = {p.name: i for i, p in enumerate(parameters)}
     return _native.make_function(
         name,
-        _docstring(name.rpartition("/")[2], _text(providers[0][1]), shown),
         tuple((p.name, p.role) for p in parameters),
-        indices,
-        sum(p.is_positional for p in ordered),
-        bytes(indices[p.name] for p in own.values() if p.role >= Role.UPDATED),
-        explains,
+        {sys.intern(word): places[p.name] for word, p in schema.shown.items()},
+        bytes(places[word] for word in by_position),
+        bytes(places[p.name] for p in schema.results),
+        mode,
     )

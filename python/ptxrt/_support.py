@@ -14,10 +14,15 @@ _ERRORS = {error.status: error for error in (InvalidError, UnsupportedError)}
 _DTYPE_WORDS = {long: short for short, long in DTYPE_NAMES.items()}
 
 
-def fail(status: str, message: str) -> NoReturn:
+def _error(status: str, message: str) -> Error:
     error = _ERRORS.get(status, Error)(message)
     error.status = status
-    raise error
+    return error
+
+
+def fail(status: str, message: str) -> NoReturn:
+    # In a variable here, the error would make a cycle that keeps the caller's arrays alive.
+    raise _error(status, message)
 
 
 def _dtype_word(value: object) -> str | None:

@@ -1,14 +1,32 @@
-"""The softmax family and bias-add as PyTorch custom ops, with gradients.
+"""A transformer's memory-bound steps as PyTorch functions, with gradients.
 
-They work under torch.compile and in CUDA graphs. Each function takes the arguments of the kernel of
-its name. CPU tensors run only with device="emulator", and their gradients then run there too.
+They work under autocast, torch.compile, torch.func.grad and vmap, and in CUDA graphs. CPU tensors
+run only with device="emulator", and their gradients then run there too.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+import torch
 from torch import Tensor
 
-from ._torch_ops import OPS as _OPS
+from ._errors import InvalidError, UnsupportedError
+from ._torch.ops import call as _call
+from ._torch.storage import checked as _checked
 
-__all__ = ["bias_add", "causal_softmax", "log_softmax", "softmax"]
+__all__ = [
+    "bias_add",
+    "causal_softmax",
+    "cross_entropy",
+    "glu",
+    "layer_norm",
+    "log_softmax",
+    "rms_norm",
+    "rope",
+    "softmax",
+]
+
+_F32_EPSILON, _F64_EPSILON = 2.0**-23, 2.0**-52
 
 
 def softmax(
@@ -25,9 +43,8 @@ def softmax(
     device: str | None = None,
 ) -> Tensor:
     """Softmax, differentiable in x, mask, sink and row_scale."""
-    return _OPS.softmax.default(
-        x, axis, scale, mask, sink, lengths, row_scale, softcap, dead_rows, device
-    )
+    operands = mask, sink, lengths, row_scale
+    return _call("softmax", x, axis, scale, *operands, softcap, dead_rows, device)
 
 
 def log_softmax(
@@ -44,9 +61,8 @@ def log_softmax(
     device: str | None = None,
 ) -> Tensor:
     """The logarithm of softmax, differentiable in x, mask, sink and row_scale."""
-    return _OPS.log_softmax.default(
-        x, axis, scale, mask, sink, lengths, row_scale, softcap, dead_rows, device
-    )
+    arguments = x, axis, scale, mask, sink, lengths, row_scale, softcap, dead_rows
+    return _call("log_softmax", *arguments, device)
 
 
 def causal_softmax(
@@ -64,11 +80,134 @@ def causal_softmax(
     device: str | None = None,
 ) -> Tensor:
     """Softmax over the columns up to each row's own, differentiable in x, mask and sink."""
-    return _OPS.causal_softmax.default(
-        x, scale, align, mask, sink, lengths, seq_len, window, softcap, dead_rows, device
-    )
+    arguments = x, scale, align, mask, sink, lengths, seq_len, window, softcap, dead_rows
+    return _call("causal_softmax", *arguments, device)
 
 
-def bias_add(x: Tensor, bias: Tensor, *, axis: int = -1, device: str | None = None) -> Tensor:
-    """Adds the bias along an axis, differentiable in both."""
-    return _OPS.bias_add.default(x, bias, axis, device)
+def bias_add(
+    x: Tensor,
+    bias: Tensor,
+    *,
+    axis: int = -1,
+    activation: str = "none",
+    residual: Tensor | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """activation(x + bias) + residual, with the bias along an axis. Differentiable in all three."""
+    return _call("bias_add", x, bias, axis, device, residual, activation)
+
+
+def _flattened(word: str, tensor: Tensor | None, shape: Sequence[int], is_whole: bool) -> Any:
+    """The tensor with the normalised axes as one."""
+    if tensor is None:
+        return None
+    if not shape or (tensor.shape if is_whole else tensor.shape[-len(shape) :]) != tuple(shape):
+        raise InvalidError(
+            f"{word!r} has shape {list(tensor.shape)}, but 'normalized_shape' is {list(shape)}"
+        )
+    return _checked(word, tensor).flatten(-len(shape))
+
+
+def _norm(
+    name: str, shape: Any, x: Tensor, residual: Tensor | None, vectors: Any, settings: Any
+) -> Any:
+    """`vectors` are the weight and perhaps the bias, and `settings` the op's later arguments."""
+    if isinstance(shape, (int, torch.SymInt)):
+        shape = (shape,)
+    whole = x.shape
+    if len(shape) == 1 and whole and whole[-1] == shape[0]:
+        if residual is None:
+            return _call(name, x, *vectors, *settings)
+        return _call("add_" + name, x, residual, *vectors, *settings)
+
+    x = _flattened("input", x, shape, False)
+    residual = _flattened("residual", residual, shape, False)
+    vectors = [_flattened(w, v, shape, True) for w, v in zip(("weight", "bias"), vectors)]  # noqa: B905
+    found = _norm(name, x.shape[-1], x, residual, vectors, settings)
+    return found.view(whole) if residual is None else (found[0].view(whole), found[1].view(whole))
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+    *,
+    residual: Tensor | None = None,
+    weight_offset: float = 0.0,
+    device: str | None = None,
+) -> Any:
+    """As torch.nn.functional's. With `residual` it normalises the sum, and gives (y, sum)."""
+    if eps is None:
+        eps = _F64_EPSILON if input.dtype is torch.float64 else _F32_EPSILON
+    settings = eps, weight_offset, device
+    return _norm("rms_norm", normalized_shape, input, residual, (weight,), settings)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    residual: Tensor | None = None,
+    weight_offset: float = 0.0,
+    device: str | None = None,
+) -> Any:
+    """As torch.nn.functional's. With `residual` it normalises the sum, and gives (y, sum)."""
+    settings = eps, weight_offset, device
+    return _norm("layer_norm", normalized_shape, input, residual, (weight, bias), settings)
+
+
+def glu(x: Tensor, up: Tensor, *, activation: str = "silu", device: str | None = None) -> Tensor:
+    """activation(x) * up, differentiable in both. With the default it is SwiGLU."""
+    return _call("glu", x, up, activation, device)
+
+
+def rope(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    positions: Tensor | None = None,
+    interleaved: bool = False,
+    inverse: bool = False,
+    device: str | None = None,
+) -> Tensor:
+    """Turns pairs of x's columns, differentiably in x. cos and sin have one column a pair."""
+    return _call("rope", x, cos, sin, positions, interleaved, inverse, device)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    *,
+    z_loss: float = 0.0,
+    scale: float = 1.0,
+    softcap: float | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """As torch.nn.functional's, for class indices. The loss is f32, or f64 if the input is."""
+    if weight is not None:
+        raise UnsupportedError("cross_entropy takes no 'weight'; weigh reduction='none' instead")
+    if size_average is not None or reduce is not None:
+        word = "size_average" if reduce is None else "reduce"
+        raise UnsupportedError(f"cross_entropy takes no {word!r}; use 'reduction'")
+    if reduction not in ("mean", "sum", "none"):
+        raise InvalidError(f"'reduction' is {reduction!r}, but must be 'mean', 'sum' or 'none'")
+    if target.is_floating_point():
+        raise UnsupportedError("cross_entropy takes class indices as 'target', not probabilities")
+
+    logits = input.movedim(1, -1) if input.ndim > 2 else input
+    settings = ignore_index, label_smoothing, z_loss, scale, softcap, device
+    losses = _call("cross_entropy", logits, target, *settings)
+    if reduction == "none":
+        return losses
+    return losses.sum() if reduction == "sum" else losses.sum() / (target != ignore_index).sum()

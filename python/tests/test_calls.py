@@ -135,6 +135,35 @@ def test_scratch_and_explain():
         softmax(X, strategy="split", scratch=scratch[:1])
 
 
+def test_order():
+    x = np.zeros((2, 5, 3, 4), "f4").transpose(0, 2, 1, 3)
+    assert softmax(x, order="C").flags.c_contiguous
+    for view in (x, x[..., ::2], x[:, ::-1], X.T, X):
+        y = softmax(view, order="K")
+        assert y.strides == np.empty_like(view, order="K").strides
+        assert_allclose(y, expected(view), rtol=2e-5)
+    assert ptxrt.reduce_sum(x, axis=0, order="K", device="emulator").flags.c_contiguous
+
+
+def test_each_candidate_can_be_asked_for():
+    plan = ptxrt.explain("softmax", X, device="emulator")
+    assert (plan.chosen_by, plan.passed_on) == ("rule", {})
+    for number in {0, *plan.candidates}:
+        assert ptxrt.explain("softmax", X, candidate=number, device="emulator").chosen_by == "call"
+        assert_allclose(softmax(X, candidate=number), expected(X), rtol=2e-5)
+    with pytest.raises(ptxrt.UnsupportedError, match="candidate"):
+        softmax(X, candidate=63)
+
+
+def test_a_jax_array_is_never_written():
+    jax = pytest.importorskip("jax.numpy")
+    out = jax.zeros(X.shape)
+    with pytest.raises(ptxrt.InvalidError, match=r"'y'.*immutable"):
+        softmax(X, out=out)
+    assert not out.any()
+    assert_allclose(softmax(jax.asarray(X)), expected(X), rtol=2e-5)
+
+
 ROW = np.zeros(4, "f4")
 Invalid = ptxrt.InvalidError
 MISTAKES = [
@@ -156,6 +185,7 @@ MISTAKES = [
     (X, {"out": False}, Invalid, "output 'y' is missing"),
     (X, {"out": X}, Invalid, "'y'.*read-only"),
     (X, {"out": X.T.copy()}, Invalid, r"'y' is f32 \[40, 6\]"),
+    (X, {"order": "F"}, Invalid, "'order' is 'F'"),
     (X, {"mask": True}, TypeError, "'mask' takes an array"),
     (X, {"stream": "default"}, TypeError, "'stream'"),
     (X, {"scratch": X.copy().T}, Invalid, "'scratch' must be contiguous"),

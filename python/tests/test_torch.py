@@ -66,13 +66,6 @@ def test_autograd_sees_a_write(on):
         product.backward()
 
 
-def test_what_dlpack_cannot_say_is_refused(on):
-    negated = on.random(4, dtype=torch.complex64).conj().imag
-    for x in (negated, on.random(4).to_sparse(), on.random(4).to("meta")):
-        with pytest.raises(ptxrt.InvalidError, match="'x'"):
-            ptxrt.softmax(x, device=on.device)
-
-
 def test_cpu_tensors_need_the_emulator_by_name():
     for function in (ptxrt.softmax, ops.softmax):
         with pytest.raises(ptxrt.InvalidError, match='device="emulator"'):

@@ -1,0 +1,63 @@
+"""Each kernel's plain function, with its signature and its docstring."""
+
+import ast
+import inspect
+import keyword
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ._schema import Mode, Schema, native_function, schema_of
+
+_made: dict[str, Callable[..., Any]] = {}
+
+
+def _signature(schema: Schema) -> Iterator[Any]:
+    make = inspect.Parameter  # type: ignore[attr-defined] # mypy takes bench/inspect for this
+    for word, p in schema.shown.items():
+        if p.is_positional:
+            yield make(word + "_" * keyword.iskeyword(word), make.POSITIONAL_OR_KEYWORD)
+        elif not keyword.iskeyword(word):
+            default = make.empty if p.default is None else ast.literal_eval(p.default)
+            yield make(word, make.KEYWORD_ONLY, default=default)
+    if any(map(keyword.iskeyword, schema.shown)):
+        yield make("others", make.VAR_KEYWORD)
+
+
+def _docstring(schema: Schema) -> str:
+    lines = [f"{schema.summary}.", "", "Parameters", "----------"]
+    for word, p in schema.shown.items():
+        lines += [f"{word} : {p.kind}", f"    {p.summary}."]
+    lines += ["", "Returns", "-------", ", ".join(p.name for p in schema.results)]
+    if len(schema.results) > 1:
+        lines.append("    Those that the call has: one alone, or several as a tuple.")
+    return "\n".join(lines)
+
+
+def _make(name: str) -> Callable[..., Any]:
+    run, modules = native_function(name, Mode.RUN_OR_DECLINE), sys.modules
+
+    # torch.compile reads this code instead of running it, and cannot read the C module's.
+    def call(*inputs: Any, **keywords: Any) -> Any:
+        if "torch._dynamo" not in modules or not modules["torch"].compiler.is_dynamo_compiling():
+            result = run(*inputs, **keywords)
+            if result is not NotImplemented:
+                return result
+        from ._torch import plain_calls
+
+        return plain_calls.through_op(name, inputs, keywords)
+
+    call.__name__ = call.__qualname__ = name.rpartition("/")[2]
+    # torch.compile limits the recompilations of each code object.
+    call.__code__ = call.__code__.replace(co_name=call.__name__)
+    call.__module__, call.__doc__ = "ptxrt", _docstring(schema_of(name))
+    call.__signature__ = inspect.Signature(list(_signature(schema_of(name))))  # type: ignore[attr-defined]
+    return call
+
+
+def function(name: str) -> Callable[..., Any]:
+    return _made.get(name) or _made.setdefault(name, _make(name))
+
+
+# torch.compiler.assume_constant_result(), without importing PyTorch.
+function._dynamo_marked_constant = True  # type: ignore[attr-defined]
