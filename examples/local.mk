@@ -10,14 +10,20 @@ EXTRA_DIST += \
 	examples/nvcc_plugin/Makefile \
 	examples/nvcc_plugin/plugin.c \
 	examples/nvcc_plugin/softmax128.cu \
-	examples/nvcc_plugin/softmax128.h \
 	examples/nvcc_plugin/softmax128.ptx \
 	examples/plugin/Makefile \
 	examples/plugin/rmsnorm.c \
 	examples/softmax/CMakeLists.txt \
 	examples/softmax/Makefile \
 	examples/softmax/expected.txt \
-	examples/softmax/softmax.c
+	examples/softmax/softmax.c \
+	examples/triton_plugin/Makefile \
+	examples/triton_plugin/expected.py \
+	examples/triton_plugin/hatch_build.py \
+	examples/triton_plugin/kernel.py \
+	examples/triton_plugin/plugin.c \
+	examples/triton_plugin/ptxrt_unit_rows/__init__.py \
+	examples/triton_plugin/pyproject.toml
 
 if TESTS_ENABLED
 include tests/examples/local.mk

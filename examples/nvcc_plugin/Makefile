@@ -10,10 +10,10 @@ PKG_CONFIG ?= pkg-config
 owndir = $(shell $(PKG_CONFIG) --variable=libdir ptxrt-sdk)/ptxrt-$(PLUGIN)
 dropin = $(shell $(PKG_CONFIG) --variable=vendordropindir ptxrt-sdk)/50-$(PLUGIN).conf
 
-$(PLUGIN).so: plugin.c $(PLUGIN).h $(PLUGIN).ptx
+$(PLUGIN).so: plugin.c $(PLUGIN).ptx
 	@$(PKG_CONFIG) --print-errors --exists ptxrt-sdk
 	$(CC) -std=c11 -shared -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \
-	    -Wl,--no-undefined -o $@ $< $$($(PKG_CONFIG) --cflags ptxrt-sdk)
+	    -Wl,--no-undefined -o $@ $< $$($(PKG_CONFIG) --cflags --libs ptxrt-sdk)
 
 ptx:
 	$(NVCC) -ptx -arch=sm_75 -o $(PLUGIN).ptx $(PLUGIN).cu

@@ -1,6 +1,6 @@
 // Softmax for f32 rows of exactly 128 columns. A warp holds a row, as one float4 a lane.
 // softmax128.ptx is what nvcc makes of this file; after a change here, run `make ptx`.
-#include "softmax128.h"
+enum { LANES = 32, THREADS = 128 };
 
 template <typename Merge> __device__ float warp_fold(float value, Merge merge)
 {
@@ -9,18 +9,18 @@ template <typename Merge> __device__ float warp_fold(float value, Merge merge)
     return value;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) softmax128(softmax128_arguments arguments)
+extern "C" __global__ void __launch_bounds__(THREADS)
+    softmax128(const float4 *x, float4 *y, size_t count)
 {
-    uint64_t vector = uint64_t(blockIdx.x) * THREADS + threadIdx.x;
-    if (vector / LANES >= arguments.rows)
+    size_t vector = size_t(blockIdx.x) * THREADS + threadIdx.x;
+    if (4 * vector >= count)
         return;
 
-    float4 v = reinterpret_cast<const float4 *>(arguments.x)[vector];
+    float4 v = x[vector];
     float top = warp_fold(fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)),
                           [](float a, float b) { return fmaxf(a, b); });
     v = make_float4(expf(v.x - top), expf(v.y - top), expf(v.z - top), expf(v.w - top));
 
     float share = 1 / warp_fold((v.x + v.y) + (v.z + v.w), [](float a, float b) { return a + b; });
-    reinterpret_cast<float4 *>(arguments.y)[vector] =
-        make_float4(v.x * share, v.y * share, v.z * share, v.w * share);
+    y[vector] = make_float4(v.x * share, v.y * share, v.z * share, v.w * share);
 }

@@ -1,4 +1,8 @@
 check_LTLIBRARIES += tests/cli/sample_plugin.la tests/cli/shares_plugin.la tests/cli/libscripts.la
+check_LTLIBRARIES += tests/cli/prebuilt_plugin.la
+tests_cli_prebuilt_plugin_la_CPPFLAGS = $(sdk_cppflags)
+tests_cli_prebuilt_plugin_la_LDFLAGS = $(test_module_flags)
+tests_cli_prebuilt_plugin_la_LIBADD = $(sdk_library)
 tests_cli_sample_plugin_la_LDFLAGS = $(test_module_flags)
 tests_cli_shares_plugin_la_LDFLAGS = $(test_module_flags)
 tests_cli_libscripts_la_SOURCES = tests/cli/scripts.c tests/cli/scripts.h
@@ -10,6 +14,7 @@ cli_tests = \
 	tests/cli/commands_test \
 	tests/cli/files_test \
 	tests/cli/no_driver_test \
+	tests/cli/prebuilt_test \
 	tests/cli/rounding_test \
 	tests/cli/selftest_test
 check_PROGRAMS += $(cli_tests)
@@ -23,6 +28,8 @@ tests_cli_files_test_CPPFLAGS = $(test_cppflags)
 tests_cli_files_test_LDADD = $(script_libs)
 tests_cli_no_driver_test_CPPFLAGS = $(test_cppflags)
 tests_cli_no_driver_test_LDADD = $(script_libs)
+tests_cli_prebuilt_test_CPPFLAGS = $(test_cppflags)
+tests_cli_prebuilt_test_LDADD = $(script_libs)
 tests_cli_rounding_test_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
 tests_cli_rounding_test_LDADD = tools/libinput.la libcore/libptxrt.la $(test_libs)
 tests_cli_selftest_test_CPPFLAGS = $(test_cppflags)

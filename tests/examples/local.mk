@@ -4,7 +4,8 @@ tests_examples_rmsnorm_la_CPPFLAGS = $(sdk_cppflags)
 tests_examples_rmsnorm_la_LDFLAGS = $(test_module_flags)
 tests_examples_rmsnorm_la_LIBADD = $(sdk_library)
 tests_examples_softmax128_la_SOURCES = examples/nvcc_plugin/plugin.c
-tests_examples_softmax128_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/examples/nvcc_plugin
+tests_examples_softmax128_la_CPPFLAGS = $(sdk_cppflags) -I$(srcdir)/examples/nvcc_plugin
+tests_examples_softmax128_la_LIBADD = $(sdk_library)
 tests_examples_softmax128_la_LDFLAGS = $(test_module_flags)
 $(tests_examples_softmax128_la_OBJECTS): examples/nvcc_plugin/softmax128.ptx
 
