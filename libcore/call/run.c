@@ -198,23 +198,26 @@ static ptxrt_status launch_with_scratch(job *work)
     return pooled ? scratch_give_back(&work->stay, scratch, options->stream, status) : status;
 }
 
+static bool choice_needs_scratch(const call *plan)
+{
+    return plan->scratch_bytes && plan->chosen_by == PTXRT_CHOSEN_BY_TUNING;
+}
+
+static bool can_have_scratch(job *work)
+{
+    return work->options.scratch ? work->options.scratch_bytes >= work->plan.scratch_bytes
+                                 : scratch_prepare(&work->stay) == PTXRT_OK;
+}
+
 static ptxrt_status perform_in_context(job *work, ptxrt_device *device)
 {
     TRY(context_enter(device, work->options.stream, &work->stay));
+    /* A program that the rule served must go on working once its host is tuned. */
+    if (choice_needs_scratch(&work->plan) && work->asked.will_run && !can_have_scratch(work))
+        TRY(plan_by_rule(work));
     TRY(find_functions(work));
     ptxrt_status status = work->asked.will_run ? launch_with_scratch(work) : PTXRT_OK;
     return status == PTXRT_OK ? status : fail_within(status, "%s: ", work->asked.kernel);
-}
-
-/* A program whose scratch served the rule must go on working once its host is tuned. */
-static bool choice_lacks_scratch(const job *work)
-{
-    uint64_t bytes = work->plan.scratch_bytes;
-
-    if (!bytes || work->plan.chosen_by != PTXRT_CHOSEN_BY_TUNING || !work->asked.will_run)
-        return false;
-    return work->options.scratch ? work->options.scratch_bytes < bytes
-                                 : !work->asked.device->has_pools;
 }
 
 __attribute__((noinline)) static void add_to_trace(const call *plan, trace *calls)
@@ -236,8 +239,6 @@ static ptxrt_status perform(job *work, ptxrt_device *device)
         return device->assembled && !work->asked.will_run ? assemble(work, device)
                                                           : device_fail_unusable(device);
     TRY(call_plan(&work->plan, &work->asked));
-    if (choice_lacks_scratch(work))
-        TRY(plan_by_rule(work));
     if (!work->plan.launch_count)
         return PTXRT_OK;
     if (device->runtime->calls.path && work->asked.will_run)
@@ -264,6 +265,17 @@ ptxrt_status ptxrt_run(ptxrt_device *device, const char *kernel, const ptxrt_arg
     return perform(&work, device);
 }
 
+/* A bit for each. Those who share a cache may have another model of GPU, and so another choice or
+ * none. A run that lacks the choice's scratch takes the rule. */
+static uint64_t other_candidates_in_use(const call *plan, const ptxrt_device *device)
+{
+    const uint64_t rule_bit = 1;
+
+    if (plan->choice && (device->assembled || device->runtime->cache.publish_directory))
+        return plan->choice->stored | rule_bit;
+    return choice_needs_scratch(plan) ? rule_bit : 0;
+}
+
 ptxrt_status ptxrt_compile(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,
                            size_t arg_count)
 {
@@ -272,12 +284,8 @@ ptxrt_status ptxrt_compile(ptxrt_device *device, const char *kernel, const ptxrt
     begin_job(&work, kernel, args, arg_count);
     work.asked.will_run = false;
     TRY(perform(&work, device));
-    if (!work.plan.choice || !(device->assembled || device->runtime->cache.publish_directory))
-        return PTXRT_OK;
-
-    /* Those who share the cache may have another model of GPU, and so another choice or none. */
     work.asked.has_stand_in = true;
-    for (uint64_t left = work.plan.choice->stored | 1; left; left &= left - 1) {
+    for (uint64_t left = other_candidates_in_use(&work.plan, device); left; left &= left - 1) {
         work.asked.stand_in = (uint32_t)__builtin_ctzll(left);
         TRY(perform(&work, device));
     }

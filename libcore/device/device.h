@@ -75,6 +75,8 @@ context_life *context_if_alive(ptxrt_device *device);
 ptxrt_status device_measure_clusters(ptxrt_device *device);
 
 void scratch_pool_destroy(const driver *api, _Atomic(CUmemoryPool) *pool);
+/* Makes the pool if there is none yet, as scratch_take() would. */
+ptxrt_status scratch_prepare(visit *stay);
 ptxrt_status scratch_take(visit *stay, uint64_t bytes, CUstream stream, CUdeviceptr *address);
 ptxrt_status scratch_give_back(visit *stay, CUdeviceptr address, CUstream stream,
                                ptxrt_status status);

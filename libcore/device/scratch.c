@@ -58,17 +58,24 @@ void scratch_pool_destroy(const driver *api, _Atomic(CUmemoryPool) *pool)
         api->cuMemPoolDestroy(old);
 }
 
+static _Atomic(CUmemoryPool) *pool_of(const visit *stay)
+{
+    return stay->life->is_callers ? &stay->device->callers_pool : &stay->device->primary_pool;
+}
+
+ptxrt_status scratch_prepare(visit *stay)
+{
+    TRY(context_relax(stay));
+    return atomic_load(pool_of(stay)) ? PTXRT_OK : add_pool(stay->device, pool_of(stay));
+}
+
 ptxrt_status scratch_take(visit *stay, uint64_t bytes, CUstream stream, CUdeviceptr *address)
 {
-    ptxrt_device *device = stay->device;
-    _Atomic(CUmemoryPool) *pool =
-        stay->life->is_callers ? &device->callers_pool : &device->primary_pool;
+    ptxrt_status status = scratch_prepare(stay);
 
-    TRY(context_relax(stay));
-    ptxrt_status status = atomic_load(pool) ? PTXRT_OK : add_pool(device, pool);
     if (status == PTXRT_OK)
-        status = DRIVER_CALL(device->api, cuMemAllocFromPoolAsync, address, bytes,
-                             atomic_load(pool), stream);
+        status = DRIVER_CALL(stay->device->api, cuMemAllocFromPoolAsync, address, bytes,
+                             atomic_load(pool_of(stay)), stream);
     if (status != PTXRT_OK)
         error_prepend("cannot get %llu bytes of scratch: ", (unsigned long long)bytes);
     return status;

@@ -187,6 +187,28 @@ START_TEST(a_choice_that_lacks_scratch_gives_way_to_the_rule)
 }
 END_TEST
 
+static CUresult refuse_a_pool(shim_function function, const char *name)
+{
+    (void)name;
+    return function == SHIM_cuMemPoolCreate ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+START_TEST(compiling_ahead_covers_a_choice_whose_pool_cannot_be_made)
+{
+    vector_call call = {TOY_COUNT, .extra = ptxrt_float("factor", 3)};
+    const toy_call never = {.options.flags = PTXRT_RUN_NEVER_COMPILE};
+    ptxrt_arg args[2];
+    DLTensor x;
+
+    tune_the_toy_call(CHOOSY_SCRATCH);
+    EXPECT_OK(ptxrt_compile(test_device, "scale", args, make_args(&call, &x, args)));
+    shim->meddle = refuse_a_pool;
+    expect_launch(never, CHOOSY_RULE);
+    shim->meddle = NULL;
+    expect_launch(never, CHOOSY_SCRATCH);
+}
+END_TEST
+
 START_TEST(a_choice_that_is_not_compiled_gives_way_where_compiling_is_forbidden)
 {
     const toy_call never = {.options.flags = PTXRT_RUN_NEVER_COMPILE};
@@ -328,6 +350,7 @@ int main(void)
     tcase_add_test(tests, another_gpu_or_build_does_not);
     tcase_add_test(tests, the_user_s_choice_comes_before_the_shared_one);
     tcase_add_test(tests, a_choice_that_lacks_scratch_gives_way_to_the_rule);
+    tcase_add_test(tests, compiling_ahead_covers_a_choice_whose_pool_cannot_be_made);
     tcase_add_test(tests, a_choice_that_is_not_compiled_gives_way_where_compiling_is_forbidden);
     tcase_add_test(tests, the_size_cap_evicts_no_choice);
     tcase_add_test(tests, tuners_at_once_and_killed_ones_lose_no_choice);
