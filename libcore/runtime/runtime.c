@@ -2,6 +2,7 @@
 
 #include "files.h"
 #include "sized.h"
+#include "tuning/choices.h"
 
 #include <ptxrt/tuning.h>
 #include <stdlib.h>
@@ -127,7 +128,7 @@ ptxrt_status ptxrt_tuning_list(const ptxrt_runtime *runtime, ptxrt_cache_visit_f
 {
     if (!runtime || !visit)
         return fail_null("runtime and visit");
-    return cache_directory_list(&runtime->settings, TUNED_CHOICE, visit, user);
+    return choices_list(&runtime->settings, &runtime->plugins, visit, user);
 }
 
 ptxrt_status ptxrt_cache_clear(const ptxrt_runtime *runtime, size_t *removed)

@@ -139,6 +139,45 @@ void choices_free(choices *tuned)
     arena_free(&tuned->memory);
 }
 
+typedef struct listing {
+    list builds; /* of the plugins that are on */
+    ptxrt_cache_visit_fn *visit;
+    void *user;
+} listing;
+
+static void show_choice(void *user, const ptxrt_cache_entry *entry)
+{
+    const listing *job = user;
+    uint64_t build = choice_name_build(base_name(entry->path));
+    ptxrt_cache_entry shown = *entry;
+
+    shown.stale = true;
+    for (size_t i = 0; i < job->builds.count; i++)
+        shown.stale &= *(const uint64_t *)job->builds.at[i] != build;
+    job->visit(job->user, &shown);
+}
+
+ptxrt_status choices_list(const config *settings, const registry *plugins,
+                          ptxrt_cache_visit_fn *visit, void *user)
+{
+    listing job = {.visit = visit, .user = user};
+    arena memory = {0};
+
+    for (size_t i = 0; i < plugins->files.count; i++) {
+        const plugin *source = plugins->files.at[i];
+        uint64_t *build = source->info.state == PTXRT_STATE_ON
+                              ? list_add(&job.builds, &memory, sizeof *build)
+                              : NULL;
+        if (build && read_build(source, build) == ENOMEM)
+            memory.exhausted = true;
+    }
+    ptxrt_status status = memory.exhausted
+                              ? fail_no_memory()
+                              : cache_directory_list(settings, TUNED_CHOICE, show_choice, &job);
+    arena_free(&memory);
+    return status;
+}
+
 ptxrt_status choices_keep(const tuned_choice *choice, const char *call, disk_cache *disk,
                           const ptxrt_device_info *device, const char *directory)
 {

@@ -37,6 +37,10 @@ static inline tuned_choice *choices_find(const choices *tuned, const plugin *sou
     return found;
 }
 
+/* As ptxrt_tuning_list(). */
+ptxrt_status choices_list(const config *settings, const registry *plugins,
+                          ptxrt_cache_visit_fn *visit, void *user);
+
 /* As ptxrt_tuning_keep(). `call` is the one that was tuned, for people to read. */
 ptxrt_status choices_keep(const tuned_choice *choice, const char *call, disk_cache *disk,
                           const ptxrt_device_info *device, const char *directory);

@@ -18,14 +18,30 @@ static void add_entry(void *rows, const ptxrt_cache_entry *entry)
     json_add(rows, row);
 }
 
+static void add_choice(void *rows, const ptxrt_cache_entry *entry)
+{
+    add_entry(rows, entry);
+    json_put(json_array_get(rows, json_array_size(rows) - 1), "stale", json_boolean(entry->stale));
+}
+
 static void print_choices(json_t *choices)
 {
     static const column columns[] = {{"PLACE", "place"}, {"TUNED CHOICE", "variant"}, {NULL, NULL}};
+    size_t index, stale = 0;
+    json_t *row;
 
     if (!json_array_size(choices))
         return;
+    json_array_foreach (choices, index, row) {
+        if (json_is_true(json_object_get(row, "stale"))) {
+            json_put(row, "variant", json_sprintf("stale: %s", json_text_at(row, "variant")));
+            stale++;
+        }
+    }
     putchar('\n');
     print_table(choices, columns);
+    if (stale)
+        printf("%zu stale: the plugin has been rebuilt or is not on, so tune again\n", stale);
 }
 
 static void name_the_damaged(json_t *rows)
@@ -86,7 +102,7 @@ static bool list_entries(invocation *self)
     size_t index;
 
     if (!succeeded(ptxrt_cache_list(self->runtime, add_entry, rows)) ||
-        !succeeded(ptxrt_tuning_list(self->runtime, add_entry, choices))) {
+        !succeeded(ptxrt_tuning_list(self->runtime, add_choice, choices))) {
         json_decref(choices);
         json_decref(rows);
         return false;

@@ -408,6 +408,7 @@ typedef struct ptxrt_cache_entry {
     uint64_t bytes;
     uint32_t sm;
     ptxrt_cache_state place; /* shared or user */
+    bool stale;              /* a tuned choice whose build of its plugin is not on here */
 } ptxrt_cache_entry;
 
 /* Runs on the thread that lists, and borrows the entry. */
