@@ -89,20 +89,24 @@ static ptxrt_status search(registry *plugins, const config *settings, const sear
     return PTXRT_OK;
 }
 
-/* The list rises in rank, so take its runs of one rank from the last to the first. */
-static ptxrt_status search_all(registry *plugins, const config *settings)
+/* The list rises in rank from the built-in directory, so take its runs of one rank from the last
+ * to the first. */
+static ptxrt_status search_all(registry *plugins, const config *settings,
+                               const char *const *more_files)
 {
     void *const *directories = settings->search.at;
 
-    for (size_t end = settings->search.count, start; end > 0; end = start) {
+    for (size_t end = settings->search.count, start; end > 1; end = start) {
         size_t rank = ((const search_directory *)directories[end - 1])->rank;
         start = end - 1;
-        while (start && ((const search_directory *)directories[start - 1])->rank == rank)
+        while (start > 1 && ((const search_directory *)directories[start - 1])->rank == rank)
             start--;
         for (size_t i = start; i < end; i++)
             TRY(search(plugins, settings, directories[i]));
     }
-    return PTXRT_OK;
+    for (; more_files && *more_files; more_files++)
+        TRY(consider_file(plugins, settings, absolute_path(settings->memory, *more_files)));
+    return search(plugins, settings, directories[0]);
 }
 
 static bool matches_a_plugin(const registry *plugins, const rule *line)
@@ -191,7 +195,7 @@ ptxrt_status registry_load(registry *plugins, const config *settings,
     }
     if (alone)
         return PTXRT_OK;
-    TRY(search_all(plugins, settings));
+    TRY(search_all(plugins, settings, options->more_plugin_files));
     check_kernel_rules(plugins, settings);
     return check_plugin_rules(plugins, settings);
 }

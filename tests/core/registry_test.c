@@ -204,6 +204,33 @@ START_TEST(notices_lines_that_match_nothing)
 }
 END_TEST
 
+START_TEST(the_application_s_files_come_just_before_the_built_in_ones)
+{
+    static const char *const files[] = {"pip/toy.so", "pip/unwanted.so", "pip/absent.so",
+                                        "pip/softmax.so", NULL};
+    static const ptxrt_state states[] = {PTXRT_STATE_SHADOWED, PTXRT_STATE_OFF, PTXRT_STATE_BROKEN,
+                                         PTXRT_STATE_ON};
+    const ptxrt_open_options options = {
+        .size = sizeof options, .config_file = "test.conf", .more_plugin_files = files};
+    const ptxrt_kernel_info *kernel;
+
+    copy_file(TOY_PLUGIN, "plugins/toy.so");
+    copy_file(TOY_PLUGIN, "pip/softmax.so");
+    write_text("test.conf", SEARCH "[plugins]\nunwanted = off\n");
+    EXPECT_OK(ptxrt_open(&options, &test_runtime));
+    for (int i = 0; i < COUNT_OF(states); i++) {
+        const ptxrt_plugin_info *info = ptxrt_plugin_at(test_runtime, (size_t)i + 1);
+        EXPECT_TEXT(info->path, files[i]);
+        ck_assert_int_eq(info->state, states[i]);
+    }
+    EXPECT_OK(ptxrt_kernel_find(test_runtime, "reduce_sum", 0, &kernel));
+    ck_assert_int_eq(ptxrt_kernel_find(test_runtime, "log_softmax", 0, &kernel), PTXRT_NOT_FOUND);
+    stop();
+    write_text("test.conf", SEARCH "[plugins]\nabsent = required\n");
+    EXPECT_FAILURE(ptxrt_open(&options, &test_runtime), PTXRT_BAD_PLUGIN, "pip/absent.so");
+}
+END_TEST
+
 START_TEST(checks_the_options_of_opening)
 {
     struct {
@@ -307,6 +334,7 @@ int main(void)
     tcase_add_loop_test(tests, the_last_matching_line_decides, 0, COUNT_OF(switches));
     tcase_add_test(tests, lists_why_each_is_on_or_off);
     tcase_add_test(tests, notices_lines_that_match_nothing);
+    tcase_add_test(tests, the_application_s_files_come_just_before_the_built_in_ones);
     tcase_add_test(tests, checks_the_options_of_opening);
     tcase_add_test(tests, two_plugins_with_one_key_each_run_their_own_kernel);
     tcase_add_test(tests, opening_takes_time_in_proportion_to_the_plugins);

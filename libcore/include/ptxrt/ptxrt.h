@@ -68,6 +68,9 @@ typedef struct ptxrt_open_options {
      * result. Both are kept until the runtime closes. */
     ptxrt_assemble_fn *assemble;
     void *assemble_user;
+    /* NULL, or a list that ends in NULL. The search finds these just before the built-in plugins,
+     * and the configuration applies to them as to any other. */
+    const char *const *more_plugin_files;
 } ptxrt_open_options;
 
 /* Reads the configuration and loads the plugins, without touching the driver. `options` may be
