@@ -223,6 +223,15 @@ void ptxrt_device_close(ptxrt_device *device)
     destroy(device);
 }
 
+void ptxrt_close(ptxrt_runtime *runtime)
+{
+    if (!runtime)
+        return;
+    while (runtime->devices)
+        ptxrt_device_close(runtime->devices);
+    runtime_free(runtime);
+}
+
 const ptxrt_device_info *ptxrt_device_describe(const ptxrt_device *device)
 {
     return device ? &device->info : NULL;

@@ -60,16 +60,12 @@ ptxrt_status ptxrt_open(const ptxrt_open_options *options, ptxrt_runtime **runti
     if (status == PTXRT_OK)
         *runtime = opened;
     else
-        ptxrt_close(opened);
+        runtime_free(opened);
     return status;
 }
 
-void ptxrt_close(ptxrt_runtime *runtime)
+void runtime_free(ptxrt_runtime *runtime)
 {
-    if (!runtime)
-        return;
-    while (runtime->devices)
-        ptxrt_device_close(runtime->devices);
     driver_unload(&runtime->cuda);
     driver_unload(&runtime->emulator);
     trace_close(&runtime->calls);

@@ -25,4 +25,7 @@ struct ptxrt_runtime {
     ptxrt_device *devices;
 };
 
+/* Its devices must be closed. */
+void runtime_free(ptxrt_runtime *runtime);
+
 #endif

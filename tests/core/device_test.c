@@ -333,7 +333,8 @@ START_TEST(the_emulator_counts_each_operand_and_runs_chosen_blocks)
     int64_t shape[] = {TOY_COUNT};
     DLTensor x = {data, {kDLCPU, 0}, 1, ptxrt_dtype_to_dlpack(PTXRT_F32), shape, NULL, 0};
     ptxrt_arg args[] = {ptxrt_tensor("x", &x), ptxrt_tensor("y", &x), ptxrt_int("variant", 2)};
-    ptxrt_emulator_options last_block = {.size = sizeof last_block, .first_block = -1, .block_count = 1};
+    ptxrt_emulator_options last_block = {
+        .size = sizeof last_block, .first_block = -1, .block_count = 1};
     ptxrt_emulator_counts counts = {.size = sizeof counts};
 
     start_toy(NULL, "emulator");
