@@ -53,9 +53,9 @@ static const script tuning[] = {
     {MOCK "gpu tune calls >log; gpu explain scale x=f32:1000 --json", 0,
      "'candidates':['32 threads','64 threads','96 threads','128 threads','160 threads'],"
      "'candidate_numbers':[0,1,3,4,5],'candidate':3,'chosen_by':'tuning','passed_on':[]"},
-    {MOCK "gpu tune calls >log; ptxrt cache list --json | grep stale; echo >>plugins/choosy.so; "
-          "ptxrt cache list",
-     0, "stale\": false~user   stale: ptxrt emulator~1 stale: the plugin has been rebuilt"},
+    {MOCK "gpu tune calls >log; ptxrt cache list --json", 0, "'choices':~'stale':false"},
+    {MOCK "gpu tune calls >log; echo >>plugins/choosy.so; ptxrt cache list", 0,
+     "user   stale: ptxrt emulator~1 stale: the plugin has been rebuilt"},
     {MOCK "echo x >file; cat calls calls | gpu tune - --to file", 1,
      "cannot write to file/tuned: Not a directory"},
     {MOCK "ptxrt tune calls --device emulator", 1, "on a GPU, and emulator:sm_90 is not one"},
