@@ -47,7 +47,10 @@ need_cuda_tools() {
         quietly python3 -m pip install --no-deps --upgrade --target "$folder" \
             nvidia-cuda-nvcc==13.0.88 'nvidia-cuda-nvdisasm==13.*'
     fi
-    PATH=$folder/nvidia/cu13/bin:$PATH
+    # Its nvcc lacks the rest of the toolkit, so it must not hide a whole one.
+    mkdir -p "$work/cuda-tools"
+    ln -sft "$work/cuda-tools" "$folder"/nvidia/cu13/bin/{ptxas,nvlink,nvdisasm}
+    PATH=$work/cuda-tools:$PATH
 }
 
 # has_all_plugins PTXRT: fails unless that command has on each plugin that $tree built.

@@ -17,6 +17,7 @@ is 1 if a call could not be inspected, or is worse than the record says.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import re
@@ -57,6 +58,14 @@ def pattern(word: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{word!r} is no regular expression: {cause}") from None
 
 
+def picture(word: str) -> Path:
+    if Path(word).suffix.lower() not in (".png", ".svg"):
+        raise argparse.ArgumentTypeError(f"{word!r} does not end in .png or .svg")
+    if not importlib.util.find_spec("matplotlib"):
+        raise argparse.ArgumentTypeError("matplotlib is not installed")
+    return Path(word)
+
+
 def usual_ptxrt() -> str:
     built = TOP / "build/tools/ptxrt"
     return str(built) if built.exists() else "ptxrt"
@@ -91,6 +100,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", action="store_true", help="prints every figure as JSON")
     add("--verbose", action="store_true", help="prints them for each call, as for a single one")
     add("--sass", action="store_true", help="and the machine code that ran")
+    add("--chart", type=picture, metavar="FILE", help="draws the calls; it needs matplotlib")
     add(
         "--record", type=Path, metavar="FILE", help="fails if a call breaks a limit that it did not"
     )
@@ -159,9 +169,8 @@ def inspect(arguments: argparse.Namespace) -> None:
     for tool in (arguments.ptxrt, *compiler.TOOLS):
         if not shutil.which(tool):
             raise Failure(f"cannot find {tool}; see --help")
-    outcomes = Inspector(arguments.ptxrt, gpu, arguments.blocks, machine_code_cache()).measure(
-        calls
-    )
+    inspector = Inspector(arguments.ptxrt, gpu, arguments.blocks, machine_code_cache())
+    outcomes = inspector.measure(calls)
     measured = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
     found = [call for call, _ in measured]
     if arguments.json:
@@ -177,6 +186,10 @@ def inspect(arguments: argparse.Namespace) -> None:
     if len(calls) > 1 and not arguments.json:
         print(report.totals(found, gpu))
     sys.stdout.flush()
+    if arguments.chart and found:
+        from . import chart
+
+        chart.draw(found, gpu, arguments.chart)
 
     pairs = zip(calls, outcomes, strict=True)
     if failures := [f"{' '.join(call)}: {why}" for call, why in pairs if isinstance(why, Failure)]:

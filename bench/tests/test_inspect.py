@@ -81,6 +81,13 @@ def test_a_record_fails_only_what_is_worse(inspect, found, tmp_path):
     assert "not in the record" in outcome("")[1]
 
 
+def test_a_chart_has_a_line_for_each_kernel(inspect, found, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert inspect([LARGE, FLAWED["fence"]], "--chart", tmp_path / "c.svg").returncode == 0
+    assert (tmp_path / "c.svg").read_text().count("flawed_copy") == 1
+    assert "does not end in" in inspect([LARGE], "--chart", tmp_path / "c.txt").stderr
+
+
 def test_a_bad_call_is_named_and_stops_no_other(inspect, found):
     done = inspect(["no_such_kernel x=f32:4", f"{LARGE} flaw=bad_ptx", LARGE])
     assert done.returncode == 1
@@ -88,6 +95,25 @@ def test_a_bad_call_is_named_and_stops_no_other(inspect, found):
     assert "no_such_kernel x=f32:4: " in done.stderr
     assert "flaw=bad_ptx: " in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("case", "peer", "tool"),
+    [("softmax,bf16,1046,128256", "Triton", "cc"), ("sum,f32,32,8388608", "CUB", "nvcc")],
+)
+def test_a_peers_known_flaw_is_found(tmp_path, case, peer, tool):
+    """Triton's softmax streams a long row twice, and CUB gives each row one block."""
+    pytest.importorskip("triton")
+    if not IS_EQUIPPED or not shutil.which(tool):
+        pytest.skip(f"needs {tool}, ptxrt, ptxas, nvlink and nvdisasm")
+    command = [sys.executable, BENCH / "inspect-peers", "--only", case]
+    environment = os.environ | {"PTXRT_BENCH_DIR": tmp_path}
+    table = subprocess.check_output(command, env=environment, text=True)
+    _, _, ours, theirs = table.splitlines()
+    flaw = {"Triton": "reads x 2.0 times", "CUB": "32 blocks for 132"}[peer]
+    assert f"| {peer}" in theirs
+    assert flaw in theirs
+    assert flaw not in ours
 
 
 @pytest.mark.parametrize(
