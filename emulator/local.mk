@@ -12,6 +12,7 @@ emulator_libmachine_la_SOURCES = \
 	emulator/machine/machine.h emulator/machine/matrix.c emulator/machine/mbarrier.c \
 	emulator/machine/memory.c emulator/machine/move.c emulator/machine/packed.c \
 	emulator/machine/races.c emulator/machine/requests.c emulator/machine/schedule.c \
+	emulator/machine/undefined.c \
 	emulator/ptx/constants.c emulator/ptx/declarations.c emulator/ptx/decode.c \
 	emulator/ptx/globals.c emulator/ptx/lex.c emulator/ptx/link.c emulator/ptx/opcodes.h \
 	emulator/ptx/operands.c emulator/ptx/parse.c emulator/ptx/parser.h emulator/ptx/program.h \

@@ -1,4 +1,5 @@
-/* Sums that pass a carry, or a borrow, from one instruction to the next. */
+/* Sums that pass a carry from one instruction to the next. A difference adds the complement, so the
+ * flag is set when there is no borrow: nvcc's 128-bit division reads it so, through addc. */
 #include "machine.h"
 
 /* An instruction's `variant`. */
@@ -19,11 +20,10 @@ static void run_with_carry(warp *w, const instruction *in, lane_mask lanes)
         uint64_t left = in->variant & LOW_PRODUCT    ? a * b
                         : in->variant & HIGH_PRODUCT ? high_product(a, b, bits, sign)
                                                      : a;
-        unsigned __int128 right = last[lane] & mask;
+        uint64_t right = in->variant & SUBTRACTS ? ~last[lane] : last[lane];
+        bool carry = in->variant & TAKES ? w->carry & LANE(lane) : in->variant & SUBTRACTS;
+        unsigned __int128 sum = (unsigned __int128)(left & mask) + (right & mask) + carry;
 
-        right += (in->variant & TAKES) && (w->carry & LANE(lane));
-
-        unsigned __int128 sum = (left & mask) + (in->variant & SUBTRACTS ? -right : right);
         w->registers[in->operands->index][lane] = sum & mask;
         carried |= (lane_mask)(sum >> bits & 1) << lane;
     }

@@ -109,6 +109,8 @@ static void run_offer(warp *w, const instruction *in, lane_mask lanes)
 
     for (EACH_LANE(lane, lanes))
         w->offered[lane] = values[lane];
+    if (lanes == w->live)
+        w->loads_finished = ++w->time;
     run_collective(w, in, lanes);
 }
 
@@ -145,6 +147,8 @@ __attribute__((always_inline)) static inline void shuffle(warp *w, const instruc
                   w->live & LANE(from) ? "is not in the member mask" : "has exited or never ran");
         in_range |= (lane_mask)(partner >= 0) << lane;
         out[lane] = w->offered[from];
+        if (w->holds_undefined)
+            shuffle_undefined(w, in, lane, from);
     }
     write_mask(w, &in->operands[1], in_range, lanes);
 }
@@ -292,7 +296,8 @@ static void run_active_mask(warp *w, const instruction *in, lane_mask lanes)
         w->registers[in->operands->index][lane] = lanes;
 }
 
-#define SHUFFLE(function) ONLY(B32), "d|suuu", .run = run_offer, .finish = (function)
+#define SHUFFLE(function)                                                                          \
+    ONLY(B32), "d|suuu", .run = run_offer, .finish = (function), .passes = SHUFFLES
 #define VOTE(function) ONLY(PRED), "qpu", .run = run_vote, .finish = (function)
 #define REDUX(types, function) types, "dsu", .run = run_offer, .finish = (function), .sm = 80
 #define REDUX_F32(function)                                                                        \

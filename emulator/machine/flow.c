@@ -136,22 +136,32 @@ static void choose_lanes(warp *w)
     }
 }
 
+static void watch(warp *w, const instruction *in, lane_mask lanes)
+{
+    instruction_counts *profile = w->cluster->job->profile;
+
+    if (profile) {
+        profile[in - w->cluster->code].issues++;
+        profile[in - w->cluster->code].lanes += __builtin_popcount(lanes);
+    }
+    if (w->holds_undefined)
+        follow_undefined(w, in, lanes);
+}
+
 static uint32_t run_active_lanes(warp *w)
 {
     const instruction *code = w->cluster->code;
     const lane_mask *predicates = w->predicates;
     lane_mask active = w->active;
-    instruction_counts *profile = w->cluster->job->profile;
+    bool is_watched = w->cluster->job->profile || w->holds_undefined;
     uint32_t steps = 0;
 
     for (; w->next < w->stop; steps++) {
         const instruction *in = &code[w->next++];
         lane_mask lanes = active & (predicates[in->guard] ^ in->guard_flip);
 
-        if (profile) {
-            profile[in - code].issues++;
-            profile[in - code].lanes += __builtin_popcount(lanes);
-        }
+        if (is_watched)
+            watch(w, in, lanes);
         if (lanes)
             in->run(w, in, lanes);
     }

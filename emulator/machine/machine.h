@@ -102,6 +102,14 @@ typedef struct spin {
     unsigned count;
 } spin;
 
+/* The lanes of a register that derive from unwritten shared memory, and one load that they do. */
+typedef struct undefined {
+    lane_mask lanes;
+    uint32_t lane, offset;
+    const char *variable;
+    const instruction *load;
+} undefined;
+
 struct warp {
     row *registers;
     lane_mask *predicates;
@@ -129,7 +137,12 @@ struct warp {
     spin spin;
     call_stack stacks[LANES];
 
+    bool holds_undefined;
+    undefined *undefined; /* for each slot and then each predicate, once holds_undefined */
+    undefined undefined_offer;
+
     uint32_t time;
+    uint32_t loads_finished; /* the time of its last shuffle or reduction with every lane */
     vector_clock known;
     vector_clock fenced, fenced_in_block; /* by its last fence that reaches so far */
     vector_clock observed; /* through relaxed atomics, and known after the next fence */
@@ -314,6 +327,12 @@ enum { QUICK_DIVIDE, FULL_DIVIDE, RECIPROCAL, ROOT, INVERSE_ROOT, EXP2, LOG2, SI
 // clang-format on
 /* Runs `accurate`, and then moves each result as far as PTX lets it err. */
 void run_worst_case(warp *w, const instruction *in, lane_mask lanes, step_function *accurate);
+
+/* undefined.c */
+void load_unwritten(warp *w, const access *wanted, unsigned lane, const shared_place *place,
+                    uint32_t offset);
+void follow_undefined(warp *w, const instruction *in, lane_mask lanes); /* before `in` runs */
+void shuffle_undefined(warp *w, const instruction *in, unsigned lane, unsigned from);
 
 /* races.c */
 size_t shadow_cell_bytes(void);

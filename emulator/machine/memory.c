@@ -219,7 +219,8 @@ static void run_map_to_rank(warp *w, const instruction *in, lane_mask lanes)
         IN_SPACE | VECTOR | CACHE_HINT | CACHE_POLICY | RELAXED | ORDERED | VOLATILE | ANY_SCOPE
 
 const opcode memory_opcodes[] = {
-    {"ld", PLAIN_TYPES | BYTE_TYPES | ONLY(B128), "va?*", TRANSFER(run_load) | NON_COHERENT},
+    {"ld", PLAIN_TYPES | BYTE_TYPES | ONLY(B128), "va?*", TRANSFER(run_load) | NON_COHERENT,
+     .passes = LOADS},
     {"ldu", PLAIN_TYPES | BYTE_TYPES, "va", TRANSFER(run_load)},
     {"st", PLAIN_TYPES | BYTE_TYPES | ONLY(B128), "aw?*", TRANSFER(run_store)},
     {"cvta", ONLY(U64), "ds", LANEWISE(to_generic), .needs = IN_SPACE,

@@ -272,7 +272,7 @@ enum {
 
 const opcode move_opcodes[] = {
     {"mov", PLAIN_TYPES, "xy", .run = run_move, .prepare = choose_move},
-    {"selp", PLAIN_TYPES, "dssp", .run = run_select},
+    {"selp", PLAIN_TYPES, "dssp", .run = run_select, .passes = SELECTS},
     {"setp", COMPARED_TYPES, "q|ss", COMPARING(run_compare_and)},
     {"setp.and", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_and)},
     {"setp.or", COMPARED_TYPES, "q|ssp", COMPARING(run_compare_or)},
@@ -287,8 +287,8 @@ const opcode move_opcodes[] = {
     {"mov", ONLY(B128), "vw", .run = run_move_wide},
     {"mov", ONLY(PRED), "qp", .run = run_copy},
     {"not", ONLY(PRED), "qp", .run = run_not},
-    {"and", ONLY(PRED), "qpp", .run = run_and},
-    {"or", ONLY(PRED), "qpp", .run = run_or},
+    {"and", ONLY(PRED), "qpp", .run = run_and, .passes = ANDS},
+    {"or", ONLY(PRED), "qpp", .run = run_or, .passes = ORS},
     {"xor", ONLY(PRED), "qpp", .run = run_xor},
     {"testp.finite", TESTING(IS_SUBNORMAL | IS_NORMAL)},
     {"testp.infinite", TESTING(IS_INFINITE)},

@@ -12,7 +12,7 @@ typedef struct record {
 
 struct cell {
     uint64_t stored_at; /* in the workspace's count of accesses, so no cell needs clearing */
-    access_kind kind;
+    access_kind kind;   /* of that store, or LOAD if there has been none */
     record store, loads[2];
 };
 
@@ -192,6 +192,17 @@ static void check_against_store(const attempt *now, const struct cell *cell)
         report_race(now, &cell->store);
 }
 
+/* A warp's loads are over once all its lanes have met, which cooperative groups rely on. */
+static void check_against_loads(const attempt *now, const struct cell *cell)
+{
+    const warp *w = now->w;
+
+    for (const record *load = cell->loads; load < cell->loads + 2; load++)
+        if (unordered_lanes(w, now->lane, load) &&
+            (load->is_store || load->warp != w->index || load->time >= w->loads_finished))
+            report_race(now, load);
+}
+
 static void check_cell(const attempt *now, struct cell *cell)
 {
     warp *w = now->w;
@@ -201,34 +212,28 @@ static void check_cell(const attempt *now, struct cell *cell)
     uint64_t serial = w->cluster->space->shared_accesses;
     record mine = {LANE(now->lane), w->index, w->time, now->wanted->in->line, kind != LOAD};
 
-    if (cell->stored_at < w->cluster->first_shared_access) {
-        if (kind == LOAD || kind == ATOMIC)
-            fault(w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
-                  "load of unwritten shared memory at offset %u of '%.64s': a store or a barrier "
-                  "is missing",
-                  now->offset - now->place->inside.offset, now->place->inside.name);
-    } else if (is_plain_store && cell->stored_at == serial) {
+    if (cell->stored_at < w->cluster->first_shared_access)
+        *cell = (struct cell){.stored_at = w->cluster->first_shared_access, .kind = LOAD};
+    if (cell->kind == LOAD && (kind == LOAD || kind == ATOMIC))
+        load_unwritten(w, now->wanted, now->lane, now->place, now->offset);
+    if (is_plain_store && cell->stored_at == serial) {
         cell->store.lanes |= mine.lanes;
         w->stores_collided = true;
-        return;
     } else if (is_plain_store && repeats_store(now, cell)) {
         /* A store of another value must follow the earlier one still, as it must a load. */
         note_load(w, now->lane, cell, cell->store);
         cell->store = mine;
         cell->stored_at = serial;
-        return;
+    } else if (kind == LOAD) {
+        check_against_store(now, cell);
+        if (!is_strong)
+            note_load(w, now->lane, cell, mine);
     } else {
         check_against_store(now, cell);
-        if (kind == LOAD) {
-            if (!is_strong)
-                note_load(w, now->lane, cell, mine);
-            return;
-        }
-        for (int i = 0; i < 2; i++)
-            if (unordered_lanes(w, now->lane, &cell->loads[i]))
-                report_race(now, &cell->loads[i]);
+        check_against_loads(now, cell);
+        *cell =
+            (struct cell){.stored_at = serial, .kind = is_strong ? ATOMIC : kind, .store = mine};
     }
-    *cell = (struct cell){.stored_at = serial, .kind = is_strong ? ATOMIC : kind, .store = mine};
 }
 
 void check_shared_access(warp *w, const access *wanted, unsigned lane, const shared_place *place)

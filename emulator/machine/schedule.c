@@ -46,6 +46,7 @@ static void carve_warp(cluster *c, carver *from, uint32_t index, warp *w)
                 .index_in_block = index % c->warps_per_block};
     w->registers = carve(from, k->slot_count * sizeof(row));
     w->predicates = carve(from, k->predicate_count * sizeof(lane_mask));
+    w->undefined = carve(from, (k->slot_count + k->predicate_count) * sizeof(undefined));
     w->local = carve(from, (size_t)k->spaces[LOCAL].bytes * LANES);
     w->known = carve(from, c->clock_length * sizeof(uint32_t));
     w->fenced = carve(from, c->clock_length * sizeof(uint32_t));
@@ -142,11 +143,11 @@ static void start_warp(warp *w)
     w->active = w->live = low_bits(volume(c->job->shape.block) - w->index_in_block * LANES);
     w->independent = c->job->shape.is_dependent ? 0 : ALL_LANES;
     w->next = k->start;
-    w->time = w->arrivals = w->waits = w->yielding = w->carry = 0;
+    w->time = w->loads_finished = w->arrivals = w->waits = w->yielding = w->carry = 0;
     w->spin = (spin){0};
     for (EACH_LANE(lane, k->uses & USES_CALLS ? ALL_LANES : 0))
         w->stacks[lane].used = w->stacks[lane].depth = 0;
-    w->has_lane_order = false;
+    w->has_lane_order = w->holds_undefined = false;
     w->queue.count = 0;
     memset(w->registers, POISON, k->slot_count * sizeof(row));
     memset(w->local, POISON, (size_t)k->spaces[LOCAL].bytes * LANES);

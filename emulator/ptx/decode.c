@@ -3,10 +3,15 @@
 
 #include <string.h>
 
-static const opcode *const tables[] = {
-    move_opcodes,     integer_opcodes, float_opcodes,   memory_opcodes, convert_opcodes,
-    flow_opcodes,     warp_opcodes,    barrier_opcodes, atomic_opcodes, async_copy_opcodes,
-    mbarrier_opcodes, carry_opcodes,   packed_opcodes,  matrix_opcodes};
+static const struct {
+    const opcode *rows;
+    uint8_t passes;
+} tables[] = {
+    {move_opcodes, COMPUTES},       {integer_opcodes, COMPUTES},  {float_opcodes, COMPUTES},
+    {memory_opcodes, CONSUMES},     {convert_opcodes, COMPUTES},  {flow_opcodes, CONSUMES},
+    {warp_opcodes, CONSUMES},       {barrier_opcodes, CONSUMES},  {atomic_opcodes, CONSUMES},
+    {async_copy_opcodes, CONSUMES}, {mbarrier_opcodes, CONSUMES}, {carry_opcodes, CONSUMES},
+    {packed_opcodes, COMPUTES},     {matrix_opcodes, CONSUMES}};
 
 typedef struct modifier {
     const char *name;
@@ -230,12 +235,16 @@ static bool has_same_words(const char *known, const stem *name)
     return true;
 }
 
-static const opcode *find_opcode(const stem *name, const instruction *in)
+static const opcode *find_opcode(const stem *name, instruction *in)
 {
-    for (size_t i = 0; i < LENGTH_OF(tables); i++)
-        for (const opcode *row = tables[i]; row->name; row++)
-            if (*row->name == *name->text && fits(row, in) && has_same_words(row->name, name))
+    for (size_t i = 0; i < LENGTH_OF(tables); i++) {
+        for (const opcode *row = tables[i].rows; row->name; row++) {
+            if (*row->name == *name->text && fits(row, in) && has_same_words(row->name, name)) {
+                in->passes = row->passes ? row->passes : tables[i].passes;
                 return row;
+            }
+        }
+    }
     return NULL;
 }
 
@@ -256,7 +265,7 @@ static bool is_ptx_family(token name)
         if (spells(name, unimplemented[i]))
             return true;
     for (size_t i = 0; i < LENGTH_OF(tables); i++)
-        for (const opcode *row = tables[i]; row->name; row++)
+        for (const opcode *row = tables[i].rows; row->name; row++)
             if (strcspn(row->name, ".") == (size_t)name.length &&
                 !strncmp(row->name, name.text, name.length))
                 return true;

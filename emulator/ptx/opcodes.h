@@ -50,6 +50,7 @@ typedef struct opcode {
     uint8_t variant;
     uint8_t sm, version;
     uint8_t uses;
+    uint8_t passes; /* if not as the rest of its table does */
     /* Rules that a row cannot state. Gives a complaint or NULL, and may raise `least`. */
     const char *(*prepare)(instruction *in, requirement *least);
 } opcode;

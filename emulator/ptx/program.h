@@ -127,6 +127,9 @@ typedef void step_function(warp *w, const instruction *in, lane_mask lanes);
 typedef void lane_function(uint64_t *restrict out, const uint64_t *const *sources,
                            const instruction *in);
 
+/* What an instruction does with a source that is undefined. From COMPUTES on, so is its result. */
+enum { CONSUMES, LOADS, SHUFFLES, COMPUTES, SELECTS, ANDS, ORS };
+
 struct instruction {
     step_function *run;
     union {
@@ -142,6 +145,8 @@ struct instruction {
     uint8_t type, source_type, third_type, space, source_space;
     uint8_t vector;  /* elements moved; 1 for a scalar */
     uint8_t variant; /* a comparison, or what the opcode's row says */
+    uint8_t passes;
+    bool has_reader; /* of any register that it writes */
 };
 
 /* Each variable has an address range of its own, so that an overrun lands in no other. */

@@ -9,7 +9,7 @@ typedef struct life {
     uint32_t first, last;
     uint32_t slot;
     uint32_t next_starting, next_ending;
-    bool starts_with_write;
+    bool starts_with_write, is_read;
 } life;
 
 typedef struct position {
@@ -69,6 +69,7 @@ static void find_lives(const body *k, life *lives)
             }
             if (span->first == i && !o->written)
                 span->starts_with_write = false;
+            span->is_read |= !o->written;
             span->last = i;
         }
     }
@@ -109,11 +110,19 @@ static uint32_t share_slots(const body *k, life *lives, const position *at)
             dead = r;
         }
     }
-    for (instruction *in = k->code; in < k->code + k->length; in++)
-        for (int i = 0; i < in->operand_count; i++)
-            if (in->operands[i].kind == REGISTER)
-                in->operands[i].index = lives[in->operands[i].index].slot;
     return slot_count;
+}
+
+static void rename_registers(const body *k, const life *lives)
+{
+    for (instruction *in = k->code; in < k->code + k->length; in++) {
+        for (operand *o = in->operands; o && o < in->operands + in->operand_count; o++) {
+            if (o->kind != REGISTER)
+                continue;
+            in->has_reader |= o->written && lives[o->index].is_read;
+            o->index = lives[o->index].slot;
+        }
+    }
 }
 
 void assign_slots(parser *p)
@@ -128,6 +137,7 @@ void assign_slots(parser *p)
         find_lives(k, lives);
         list_lives(lives, p->register_count, at);
         r->slot_count = share_slots(k, lives, at);
+        rename_registers(k, lives);
     }
     free(lives);
     free(at);
