@@ -5,7 +5,8 @@ check_LTLIBRARIES += tests/emulator/libharness.la
 tests_emulator_libharness_la_SOURCES = tests/emulator/harness.c tests/emulator/harness.h
 tests_emulator_libharness_la_CPPFLAGS = $(emulator_test_cppflags)
 
-EXTRA_DIST += tests/emulator/nvcc_kernels.cu tests/emulator/nvcc_kernels.ptx
+EXTRA_DIST += tests/emulator/nvcc_kernels.cu tests/emulator/nvcc_kernels.ptx \
+	tests/emulator/compiled/*.cu tests/emulator/compiled/*.py
 
 emulator_tests = \
 	tests/emulator/approximate_test \
