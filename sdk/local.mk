@@ -39,12 +39,10 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/rows/tiling.c \
 	sdk/rows/tuning.h \
 	sdk/rows/variant.h \
-	sdk/shapes/scan_exchange.c \
-	sdk/shapes/scan_parts.h \
+	sdk/shapes/scan.h \
 	sdk/shapes/scan_plan.c \
 	sdk/shapes/scan_row.c \
-	sdk/shapes/scan_select.c \
-	sdk/shapes/scan_sum.c
+	sdk/shapes/scan_passes.c
 
 pkginclude_HEADERS += sdk/include/ptxrt/sdk.h
 sdkincludedir = $(pkgincludedir)/sdk
@@ -60,7 +58,6 @@ sdkinclude_HEADERS = \
 	sdk/include/ptxrt/sdk/partials.h \
 	sdk/include/ptxrt/sdk/row.h \
 	sdk/include/ptxrt/sdk/row_plan.h \
-	sdk/include/ptxrt/sdk/scan.h \
 	sdk/include/ptxrt/sdk/shape.h \
 	sdk/include/ptxrt/sdk/stage.h \
 	sdk/include/ptxrt/sdk/team.h \

@@ -4,31 +4,11 @@
 
 #include <float.h>
 
-/* log2(weight) = (cap(x) * prescale - top) * rate + WEIGHT_BITS */
+/* log2(weight) = (cap(x) * prescale - top) * rate + WEIGHT_BITS, and min_p sets its least. */
 typedef struct weighing {
     bool is_capped;
-    ptx_value prescale, negated_top, rate;
-    ptx_value least; /* of log2(weight), for min_p; PTX_ALWAYS for none */
+    ptx_value prescale, negated_top, rate, least;
 } weighing;
-
-static bool has(const variant *v, int operand)
-{
-    return v->settings >> operand & 1;
-}
-
-static ptx_place row_place(const ptx_scan *scan, int operand)
-{
-    return ptx_scan_place(scan, operand, ptx_constant(scan->w, PTX_U32, 0));
-}
-
-static ptx_value setting(const ptx_scan *scan, const variant *v, int operand, double fallback)
-{
-    uint32_t dtype = operand == TOP_K ? v->top_k_dtype : PTXRT_F32;
-
-    if (!has(v, operand))
-        return ptx_constant(scan->w, PTX_F32, fallback);
-    return ptx_load_element(row_place(scan, operand), dtype, PTX_ALWAYS, 0);
-}
 
 static ptx_value cap(const weighing *how, ptx_value x)
 {
@@ -43,10 +23,10 @@ static ptx_value cap(const weighing *how, ptx_value x)
 
 /* The prescale keeps a difference finite under a huge temperature, and the rate under a tiny one.
  * The rate stays above 0, so that -inf keeps a weight of 0. */
-static weighing weighing_for(const variant *v, ptx_value largest, ptx_value temperature)
+static weighing weighing_for(bool is_capped, ptx_value largest, ptx_value temperature)
 {
     ptx_type type = largest.type;
-    weighing how = {.is_capped = v->is_capped};
+    weighing how = {.is_capped = is_capped};
     ptx_value top = cap(&how, ptx_max(largest, ptx_lowest(type)));
     ptx_value if_cold =
         ptx_select(ptx_lt(ptx_abs(top), 1), 0x1p40, ptx_constant(top.writer, type, 1));
@@ -62,75 +42,64 @@ static ptx_value weigh(ptx_value x, ptx_value is_kept, const void *context)
 {
     const weighing *how = context;
     ptx_value below = ptx_fma(cap(how, x), how->prescale, how->negated_top);
-    ptx_value power = ptx_convert(ptx_fma(below, how->rate, WEIGHT_BITS), PTX_F32);
-
     /* Only a largest logit gives NaN, from inf - inf or 0 * inf, and min passes over it. */
-    power = ptx_min(power, WEIGHT_BITS);
-    if (how->least.writer)
-        is_kept = ptx_and(ptx_ge(power, how->least), is_kept);
+    ptx_value power =
+        ptx_min(ptx_convert(ptx_fma(below, how->rate, WEIGHT_BITS), PTX_F32), WEIGHT_BITS);
+
+    is_kept = how->least.writer ? ptx_and(ptx_ge(power, how->least), is_kept) : is_kept;
     return ptx_convert(ptx_exp2(ptx_select(is_kept, power, -INFINITY)), PTX_U64);
 }
 
 /* The least integer above total * fraction, for a fraction clamped to [0, 1). */
 static ptx_value just_above(ptx_value total, ptx_value fraction)
 {
-    ptx_value fixed = ptx_convert(ptx_mul(ptx_max(fraction, 0), 0x1p64), PTX_U64);
-
-    return ptx_add(ptx_mul_high(total, fixed), 1);
+    return ptx_add(ptx_mul_high(total, ptx_convert(ptx_mul(ptx_max(fraction, 0), 0x1p64), PTX_U64)),
+                   1);
 }
 
-static void narrow(const ptx_scan *scan, const ptx_measure *measure, ptx_value need)
+void write_sample(ptx_scan *scan)
 {
-    ptx_cut cut = ptx_scan_select(scan, measure, need);
+    const uint8_t *dtypes = scan->variant.dtypes;
+    ptx_value given[TOKEN] = {[TEMPERATURE] = ptx_constant(scan->w, PTX_F32, 1)};
 
-    ptx_set(measure->cut.value, cut.value);
-    ptx_set(measure->cut.end, cut.end);
-}
-
-static void draw(const ptx_scan *scan, const variant *v, const ptx_measure *kept, ptx_value uniform)
-{
-    ptx_sums sums = ptx_scan_sum(scan, kept);
-    ptx_value is_found;
-    ptx_value end = ptx_scan_reach(scan, kept, sums, just_above(sums.total, uniform), &is_found);
-    ptx_value token = ptx_select(is_found, ptx_sub(end, 1), 0);
-    ptx_value is_first = ptx_eq(ptx_or(scan->block, scan->team.rank), 0);
-    ptx_value writes = ptx_and(ptx_eq(sums.total, 0), is_first);
-
-    writes = ptx_or(ptx_and(ptx_eq(scan->warp.rank, 0), is_found), writes);
-    ptx_store_element(row_place(scan, TOKEN), v->index_dtype, token, ptx_and(writes, scan->exists));
-}
-
-void write_sample(ptx_scan *scan, const variant *v)
-{
-    ptx_writer *w = scan->w;
-    ptx_value uniform = setting(scan, v, UNIFORM, 0),
-              temperature = setting(scan, v, TEMPERATURE, 1);
-    ptx_value top_k = setting(scan, v, TOP_K, 0), top_p = setting(scan, v, TOP_P, 1);
-    ptx_value min_p = setting(scan, v, MIN_P, 0);
-
-    ptx_scan_hold(scan);
-    ptx_comment(w, "With no temperature above 0, keep only the largest, and draw the first");
-    ptx_value is_random = ptx_gt(temperature, 0);
-    weighing how = weighing_for(v, scan->largest, temperature);
-    ptx_measure kept = {.weigh = weigh, .context = &how, .cut.end = ptx_variable(scan->length)};
-    kept.cut.value = ptx_variable(ptx_select(is_random, -INFINITY, scan->largest));
-
-    if (has(v, TOP_K)) {
-        ptx_comment(w, "Keep the first top_k");
-        ptx_value k = ptx_select(is_random, ptx_convert(top_k, PTX_S64), 0);
-        ptx_value drops = ptx_lt(k, ptx_convert(scan->length, PTX_S64));
-        PTX_IF (ptx_and(ptx_gt(k, 0), drops))
-            narrow(scan, &(ptx_measure){.cut = kept.cut}, ptx_convert(k, PTX_U32));
+    for (int i = UNIFORM; i < TOKEN; i++)
+        if (dtypes[i] != SCAN_ABSENT)
+            given[i] =
+                ptx_load_element(ptx_scan_place(scan, i, scan->zero), dtypes[i], PTX_ALWAYS, 0);
+    ptx_measure kept = ptx_scan_hold(scan);
+    ptx_comment(scan->w, "With no temperature above 0, keep only the largest, and draw the first");
+    ptx_value is_random = ptx_gt(given[TEMPERATURE], 0);
+    ptx_set(kept.cut, ptx_select(is_random, -INFINITY, scan->largest));
+    if (given[TOP_K].writer) {
+        ptx_comment(scan->w, "Keep the first top_k");
+        ptx_value k = ptx_convert(ptx_min(ptx_max(given[TOP_K], 0), MOST_COLUMNS), PTX_U32);
+        ptx_value is_set = ptx_and(ptx_gt(k, 0), is_random);
+        PTX_IF (ptx_and(ptx_lt(k, scan->length), is_set))
+            ptx_scan_select(scan, &kept, k);
     }
-    if (has(v, TOP_P)) {
-        ptx_comment(w, "Keep the fewest that hold top_p");
-        PTX_IF (ptx_and(ptx_lt(top_p, 1), is_random))
-            narrow(scan, &kept, just_above(ptx_sub(ptx_scan_sum(scan, &kept).total, 1), top_p));
+    weighing how =
+        weighing_for(scan->variant.entry == SAMPLE_CAPPED, scan->largest, given[TEMPERATURE]);
+    kept.weigh = weigh;
+    kept.context = &how;
+    if (given[TOP_P].writer) {
+        ptx_comment(scan->w, "Keep the fewest that hold top_p");
+        PTX_IF (ptx_and(ptx_lt(given[TOP_P], 1), is_random))
+            ptx_scan_select(scan, &kept,
+                            just_above(ptx_sub(ptx_scan_sum(scan, &kept).total, 1), given[TOP_P]));
     }
-    ptx_comment(w, "Draw among those not under min_p");
-    if (has(v, MIN_P)) {
-        ptx_value power = ptx_fma(ptx_log(ptx_max(min_p, 0)), PTX_LOG2_E, WEIGHT_BITS);
-        how.least = ptx_min(power, WEIGHT_BITS);
+    ptx_comment(scan->w, "Draw among those not under min_p");
+    if (given[MIN_P].writer)
+        how.least = ptx_min(ptx_fma(ptx_log(ptx_max(given[MIN_P], 0)), PTX_LOG2_E, WEIGHT_BITS),
+                            WEIGHT_BITS);
+    ptx_sums sums = ptx_scan_sum(scan, &kept);
+    ptx_value need = just_above(sums.total, ptx_select(is_random, given[UNIFORM], 0));
+    ptx_value end = ptx_scan_walk(scan, &kept, sums, need, 0), is_empty = ptx_eq(sums.total, 0);
+    /* The warp that has the token writes it, and the first one where there is none. */
+    ptx_value writes = ptx_lt(ptx_sub(ptx_sub(need, 1), sums.before), sums.own);
+    writes = ptx_or(ptx_and(ptx_eq(scan->team.rank, 0), is_empty), writes);
+    PTX_IF (ptx_and(ptx_lt(scan->warp.rank, ptx_min(scan->length, 1)), writes)) {
+        ptx_value token = ptx_select(is_empty, 0, ptx_sub(end, 1));
+        ptx_store_element(ptx_scan_place(scan, TOKEN, scan->zero), dtypes[TOKEN], token,
+                          PTX_ALWAYS);
     }
-    draw(scan, v, &kept, ptx_select(is_random, uniform, 0));
 }

@@ -1,151 +1,133 @@
-#include "scan_parts.h"
+#include "scan.h"
 
 enum {
-    LONE_COLUMNS = 32,    /* at most: a lone thread's select is quadratic */
-    THREAD_VECTORS = 4,   /* at least, so that a pass outweighs the exchange after it */
-    USUAL_THREADS = 512,  /* at most: two blocks fit, so one loads while the other selects */
-    SHARING_THREADS = 128 /* of a block with many teams */
+    LONE_COLUMNS = 32,     /* at most: a lone thread's select is quadratic */
+    THREAD_VECTORS = 4,    /* at least, so that a pass outweighs the exchange after it */
+    USUAL_THREADS = 512,   /* at most: two blocks fit, so one loads while the other selects */
+    SHARING_THREADS = 128, /* of a block with many teams */
+    STATIC_BYTES = SCAN_BINS * SCAN_COPIES * 8 + 7 * 1024 /* at most, with boxes and partials */
 };
 
-/* Powers of two to scale the rule's threads and blocks by. */
-static const struct {
-    int threads, blocks;
-} candidates[] = {{0, 0}, {1, 0}, {-1, 0}, {0, 1}, {0, -1}, {1, -1}, {-1, 1}};
+/* Factors for the rule's threads and blocks, in halves. */
+static const uint8_t candidates[][2] = {{2, 2}, {4, 2}, {1, 2}, {2, 4}, {2, 1}, {4, 1}, {1, 4}};
 
 void ptx_scan_describe(ptx_scan_plan *plan, const ptxrt_call *call, int operands, int with_columns)
 {
     const ptxrt_operand *x = ptxrt_call_operand(call, 0);
+    ptx_scan_variant *v = &plan->variant;
     ptx_scan_arguments *a = plan->arguments;
-    uint32_t outer = x->rank ? x->rank - 1 : 0, element = ptxrt_dtype_bytes(x->dtype);
+    uint32_t outer = x->rank ? x->rank - 1 : 0;
+    uint64_t offsets = x->address;
 
-    a->length = (uint32_t)ptx_scan_length(x);
-    a->rows = (uint64_t)x->count / a->length;
     for (int i = 0; i < operands; i++) {
         const ptxrt_operand *operand = ptxrt_call_operand(call, i);
         uint32_t rank = i < with_columns ? x->rank : outer;
-        int64_t bytes = ptxrt_dtype_bytes(operand->dtype);
 
+        v->dtypes[i] = operand->state == PTXRT_ABSENT ? SCAN_ABSENT : operand->dtype;
         if (operand->state == PTXRT_ABSENT)
             continue;
+        int64_t bytes = ptxrt_dtype_bytes(operand->dtype);
         a->addresses[i] = operand->address;
         a->column_strides[i] = ptx_broadcast_stride(operand, rank, outer) * bytes;
         for (uint32_t d = 0; d < outer; d++) {
-            a->dimensions[outer - 1 - d].size.value = x->shape[d];
-            a->dimensions[outer - 1 - d].strides[i] =
-                ptx_broadcast_stride(operand, rank, d) * bytes;
+            ptx_dimension *dimension = &a->dimensions[outer - 1 - d];
+            dimension->size.value = x->shape[d];
+            dimension->strides[i] = ptx_broadcast_stride(operand, rank, d) * bytes;
+            offsets |= (uint64_t)dimension->strides[0];
         }
     }
-    int dimensions = ptx_dimensions_simplify(a->dimensions, (int)outer);
-    uint32_t width = a->column_strides[0] == element ? ptx_vector_elements(x->dtype) : 1;
-    uint64_t offsets = x->address;
-
-    for (int d = 0; d < dimensions; d++)
-        offsets |= (uint64_t)a->dimensions[d].strides[0];
-    plan->vectors = ptx_shift_up(a->length + (offsets % PTX_VECTOR_BYTES ? width - 1 : 0), width);
-    *plan->variant =
-        (ptx_scan_variant){.dtype = x->dtype, .dimensions = dimensions, .width = width};
+    v->dimensions = ptx_dimensions_simplify(a->dimensions, (int)outer);
+    v->bytes = ptxrt_dtype_bytes(x->dtype);
+    v->width = a->column_strides[0] == v->bytes ? ptx_vector_elements(x->dtype) : 1;
+    a->length = x->rank ? (uint32_t)x->shape[outer] : 1;
+    a->rows = (uint64_t)x->count / a->length;
+    a->vectors = ptx_shift_up(a->length + (offsets % 16 ? v->width - 1 : 0), v->width);
 }
 
-static void set_team(ptx_scan_plan *plan, uint32_t threads, uint32_t members, uint32_t blocks)
+/* Gives the shared memory that a block needs to hold its part. */
+static uint64_t set_team(ptx_scan_plan *plan, uint32_t threads, uint32_t members, uint32_t blocks)
 {
-    plan->variant->threads = threads;
-    plan->variant->members = members;
-    plan->variant->blocks = blocks;
-    plan->arguments->steps = ptx_shift_up(plan->vectors, members * blocks);
-}
+    ptx_scan_variant *v = &plan->variant;
 
-void ptx_scan_share_block(ptx_scan_plan *plan, uint32_t members)
-{
-    plan->variant->is_held = false;
-    set_team(plan, ptx_most(members, SHARING_THREADS), members, 1);
-}
-
-static uint64_t held_bytes(const ptx_scan_plan *plan)
-{
-    const ptx_scan_variant *v = plan->variant;
-
-    return (uint64_t)plan->arguments->steps * v->threads * v->width * ptxrt_dtype_bytes(v->dtype);
-}
-
-/* With the bins, the exchange's boxes and mbarriers, and `spare` bytes more. */
-static bool fits(const ptx_scan_plan *plan, uint64_t room, uint64_t spare)
-{
-    uint64_t bins = (uint64_t)bin_count(plan->variant) * SCAN_COPIES * 8;
-    uint64_t boxes = (UINT64_C(1) + plan->variant->blocks) * 2 * SCAN_BOX_BYTES;
-
-    return held_bytes(plan) + bins + boxes + PTX_ASYNC_TRANSFERS * 8 + spare <= room;
+    v->threads = threads;
+    v->members = members;
+    v->blocks = blocks;
+    v->is_held = false;
+    plan->arguments->steps = ptx_shift_up(plan->arguments->vectors, members * blocks);
+    return STATIC_BYTES + (uint64_t)plan->arguments->steps * threads * v->width * v->bytes;
 }
 
 /* A row spreads until two blocks fit a multiprocessor, and further while some would be idle. */
-static void follow_rule(ptx_scan_plan *plan, const ptxrt_limits *limits, uint32_t most_blocks)
-{
-    for (uint32_t blocks = 1; blocks <= most_blocks; blocks *= 2) {
-        uint32_t wanted = 1u << ptx_log2_up(plan->vectors / blocks / THREAD_VECTORS);
-        uint32_t threads = ptx_most(ptx_least(wanted, USUAL_THREADS), PTX_WARP);
-        bool leaves_idle = plan->arguments->rows <= limits->multiprocessors / (2 * blocks);
-
-        set_team(plan, threads, threads, blocks);
-        if (fits(plan, limits->shared_bytes_per_multiprocessor / 2, 1024) &&
-            !(leaves_idle && wanted > USUAL_THREADS))
-            return;
-    }
-    /* Only more threads hide the latency of a row that stays in global memory. */
-    if (!fits(plan, limits->shared_bytes_per_block, 0))
-        set_team(plan, 1024, 1024, plan->variant->blocks);
-}
-
-static uint32_t scaled(uint32_t value, int power, uint32_t least, uint32_t most)
-{
-    return ptx_most(ptx_least(power < 0 ? value >> -power : value << power, most), least);
-}
-
 void ptx_scan_tile(ptx_scan_plan *plan)
 {
     const ptxrt_limits *limits = plan->limits;
-    ptx_scan_variant *v = plan->variant;
-    uint32_t choice =
-        ptxrt_host_candidate(plan->host, sizeof candidates / sizeof candidates[0] - 1);
-    uint32_t length = plan->arguments->length, most_blocks = 1;
-    /* With few rows, a warp for each finishes sooner. */
-    bool is_lone = length <= LONE_COLUMNS && plan->arguments->rows >= (uint64_t)length * length;
+    const ptx_scan_arguments *a = plan->arguments;
+    uint32_t choice = ptxrt_host_candidate(plan->host, sizeof candidates / sizeof *candidates - 1);
+    bool has_async_stores = plan->target->driver_ptx_version >= 81;
+    uint32_t most = has_async_stores ? ptx_least(limits->blocks_per_cluster, 8) : 1, threads,
+             blocks;
+    uint64_t bytes;
 
-    if (is_lone && !choice) {
-        v->width = 1;
-        plan->vectors = length;
-        ptx_scan_share_block(plan, 1);
-        v->is_held = true;
-        return;
+    for (blocks = 1;; blocks *= 2) {
+        uint32_t wanted = 1U << ptx_log2_up(a->vectors / blocks / THREAD_VECTORS);
+        bool idles = wanted > USUAL_THREADS && a->rows <= limits->multiprocessors / (2 * blocks);
+
+        threads = ptx_most(ptx_least(wanted, USUAL_THREADS), PTX_WARP);
+        bytes = set_team(plan, threads, threads, blocks);
+        if (2 * blocks > most || (2 * bytes <= limits->shared_bytes_per_multiprocessor && !idles))
+            break;
     }
-    while (plan->target->driver_ptx_version >= 81 &&
-           2 * most_blocks <= ptx_least(limits->blocks_per_cluster, SCAN_MOST_BLOCKS))
-        most_blocks *= 2;
-    follow_rule(plan, limits, most_blocks);
-    uint32_t threads = scaled(v->threads, candidates[choice].threads, PTX_WARP, 1024);
-
-    set_team(plan, threads, threads, scaled(v->blocks, candidates[choice].blocks, 1, most_blocks));
-    v->is_held = fits(plan, limits->shared_bytes_per_block, 0);
+    /* Only more threads hide the latency of a row that stays in global memory. */
+    threads *= bytes > limits->shared_bytes_per_block ? 2 : 1;
+    threads = ptx_most(ptx_least(threads * candidates[choice][0] / 2, 1024), PTX_WARP);
+    blocks = ptx_most(blocks * candidates[choice][1] / 2, 1);
+    /* With few rows, a warp for each finishes sooner than a thread. */
+    if (!choice && a->length <= LONE_COLUMNS && a->rows >= (uint64_t)a->length * a->length)
+        bytes = set_team(plan, SHARING_THREADS, 1, 1);
+    else
+        bytes = set_team(plan, threads, threads, blocks > most ? ptx_most(blocks / 2, 1) : blocks);
+    plan->variant.is_held = bytes <= limits->shared_bytes_per_block;
 }
 
-ptxrt_status ptx_scan_launch(const ptx_scan_plan *plan, const char *entry, uint32_t key_bytes,
-                             uint32_t argument_bytes)
+void ptx_scan_tile_registers(ptx_scan_plan *plan)
 {
-    const ptx_scan_variant *v = plan->variant;
+    static const uint8_t columns[] = {16, 32, 8, 4}; /* of a lane */
+    uint32_t choice = ptxrt_host_candidate(plan->host, 2 * sizeof columns - 1);
+    uint32_t lanes = 1U << ptx_log2_up(ptx_divide_up(plan->arguments->length, columns[choice % 4]));
+
+    /* Two lanes fill a sector. */
+    lanes = ptx_least(ptx_most(lanes, ptx_least(plan->arguments->vectors, 2)), PTX_WARP);
+    set_team(plan, SHARING_THREADS << choice / 4, lanes, 1);
+    plan->variant.fixed_steps = plan->arguments->steps;
+}
+
+void ptx_scan_tile_elements(ptx_scan_plan *plan, uint32_t count)
+{
+    uint32_t members = 1U << ptx_log2_up(count);
+
+    set_team(plan, ptx_most(members, SHARING_THREADS), members, 1);
+}
+
+ptxrt_status ptx_scan_launch(const ptx_scan_plan *plan, const char *entry, uint32_t argument_bytes)
+{
+    const ptx_scan_variant *v = &plan->variant;
     char label[PTXRT_MAX_LABEL_BYTES] = "";
+    uint32_t held_bytes = v->is_held * plan->arguments->steps * v->threads * v->width * v->bytes;
     ptxrt_launch launch = {.key = v,
                            .label = label,
                            .entry = entry,
                            .arguments = plan->arguments,
-                           .key_bytes = key_bytes,
+                           .key_bytes = sizeof *v,
                            .argument_bytes = argument_bytes,
                            .block = {v->threads},
                            .cluster = {v->blocks > 1 ? v->blocks : 0},
-                           .shared_bytes = v->is_held ? (uint32_t)held_bytes(plan) : 0};
+                           .shared_bytes = held_bytes};
     uint64_t teams = ptx_shift_up(plan->arguments->rows, v->threads / v->members);
 
     if (plan->host->wants_details)
         snprintf(label, sizeof label, "%s %s width=%u threads=%u members=%u blocks=%u%s",
-                 ptxrt_dtype_name(v->dtype), entry, v->width, v->threads, v->members, v->blocks,
+                 ptxrt_dtype_name(v->dtypes[0]), entry, v->width, v->threads, v->members, v->blocks,
                  v->is_held ? " held" : "");
     return ptx_add_launch(plan->host, plan->target, &launch,
-                          teams > INT32_MAX ? teams : teams * v->blocks);
+                          ptx_least(teams, 1ULL << 60) * v->blocks);
 }

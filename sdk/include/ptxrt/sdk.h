@@ -20,7 +20,6 @@
 #include <ptxrt/sdk/partials.h>
 #include <ptxrt/sdk/row.h>
 #include <ptxrt/sdk/row_plan.h>
-#include <ptxrt/sdk/scan.h>
 #include <ptxrt/sdk/shape.h>
 #include <ptxrt/sdk/stage.h>
 #include <ptxrt/sdk/team.h>
