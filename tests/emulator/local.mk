@@ -6,7 +6,7 @@ tests_emulator_libharness_la_SOURCES = tests/emulator/harness.c tests/emulator/h
 tests_emulator_libharness_la_CPPFLAGS = $(emulator_test_cppflags)
 
 EXTRA_DIST += tests/emulator/nvcc_kernels.cu tests/emulator/nvcc_kernels.ptx \
-	tests/emulator/compiled/*.cu tests/emulator/compiled/*.py
+	$(wildcard $(addprefix $(srcdir)/tests/emulator/compiled/,*.cu *.py))
 
 emulator_tests = \
 	tests/emulator/approximate_test \
