@@ -92,15 +92,34 @@ const char *text_of(PyObject *string)
     return NULL;
 }
 
+/* Takes a list of bytes. */
+static bool open_runtime(PyObject *plugin_files)
+{
+    size_t count = (size_t)PyList_Size(plugin_files);
+    const char **paths = PyMem_Calloc(count + 1, sizeof *paths);
+
+    if (!paths)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++)
+        paths[i] = PyBytes_AsString(PyList_GetItem(plugin_files, (Py_ssize_t)i));
+    ptxrt_open_options options = {
+        .size = sizeof options, .log = keep_line, .more_plugin_files = paths};
+    ptxrt_status status = ptxrt_open(&options, &runtime);
+    PyMem_Free(paths);
+    return succeeded(status);
+}
+
 ptxrt_runtime *the_runtime(void)
 {
-    static const ptxrt_open_options options = {.size = sizeof options, .log = keep_line};
-
     if (runtime)
         return runtime;
     if (!devices)
         devices = PyDict_New();
-    return devices && succeeded(ptxrt_open(&options, &runtime)) ? runtime : NULL;
+    PyObject *plugin_files = devices ? call_support("more_plugin_files", "()") : NULL;
+    /* Another thread, or a package that offers a plugin, may have opened it meanwhile. */
+    bool ok = plugin_files && (runtime || open_runtime(plugin_files));
+    Py_XDECREF(plugin_files);
+    return ok ? runtime : NULL;
 }
 
 static ptxrt_device *open_device(PyObject *name)

@@ -1,6 +1,7 @@
 """Each kernel's plain function, with its signature and its docstring."""
 
 import ast
+import functools
 import inspect
 import keyword
 import sys
@@ -34,6 +35,12 @@ def _docstring(schema: Schema) -> str:
     return "\n".join(lines)
 
 
+def _through_op(name: str, /, *inputs: Any, **keywords: Any) -> Any:
+    from ._torch import plain_calls
+
+    return plain_calls.through_op(name, inputs, keywords)
+
+
 def _make(name: str) -> Callable[..., Any]:
     run, modules = native_function(name, Mode.RUN_OR_DECLINE), sys.modules
 
@@ -43,9 +50,7 @@ def _make(name: str) -> Callable[..., Any]:
             result = run(*inputs, **keywords)
             if result is not NotImplemented:
                 return result
-        from ._torch import plain_calls
-
-        return plain_calls.through_op(name, inputs, keywords)
+        return _through_op(name, *inputs, **keywords)
 
     call.__name__ = call.__qualname__ = name.rpartition("/")[2]
     # torch.compile limits the recompilations of each code object.
@@ -56,8 +61,6 @@ def _make(name: str) -> Callable[..., Any]:
 
 
 def function(name: str) -> Callable[..., Any]:
+    if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        return functools.partial(_through_op, name)
     return _made.get(name) or _made.setdefault(name, _make(name))
-
-
-# torch.compiler.assume_constant_result(), without importing PyTorch.
-function._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 
 from ._arrays import DTYPE_NAMES, library_of
 from ._errors import Error, InvalidError, UnsupportedError
+from ._plugins import more_plugin_files
 
-__all__ = ["fail", "library_of", "plain_attribute", "stream_handle"]
+__all__ = ["fail", "library_of", "more_plugin_files", "plain_attribute", "stream_handle"]
 
 _ERRORS = {error.status: error for error in (InvalidError, UnsupportedError)}
 _DTYPE_WORDS = {long: short for short, long in DTYPE_NAMES.items()}

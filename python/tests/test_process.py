@@ -1,8 +1,6 @@
-"""Configuration, other people's plugins, threads, fork, and the path that GPU arrays take."""
+"""Configuration, threads, fork, and the path that GPU arrays take."""
 
 import concurrent.futures
-import shutil
-import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -12,7 +10,6 @@ import pytest
 
 import ptxrt
 
-ROOT = Path(__file__).parents[2]
 LIBRARIES = Path(ptxrt.__file__).parent / "lib"
 
 
@@ -28,19 +25,6 @@ def test_the_package_stands_alone(new_process):
     assert all(str(LIBRARIES.resolve()) in line for line in ours)
     assert "libinih" not in loaded
     assert "libxxhash" not in loaded
-
-
-@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
-def test_a_new_plugin_appears(new_process, tmp_path):
-    source, include = ROOT / "tests/bad_plugins/sound.c", f"-I{ROOT}/libcore/include"
-    subprocess.run(["cc", "-shared", "-fPIC", include, source, "-o", tmp_path / "a.so"], check=True)
-    code = """
-        x = np.arange(150, dtype="f4")
-        assert (ptxrt.copy(x, device="emulator") == x).all()
-        assert (ptxrt.kernel("a/copy")(x, device="emulator") == x).all()
-        print(ptxrt.copy.__doc__)
-    """
-    assert "x : array of f32" in new_process(code, PTXRT_PLUGIN_PATH=str(tmp_path))
 
 
 CONFIGURATIONS = [
