@@ -50,7 +50,7 @@ def _of_packages() -> Iterator[Path]:
 
 def _of_system() -> Iterator[Path]:
     command = shutil.which("ptxrt")
-    prefixes = [Path(command).resolve().parent.parent] if command and os.path.isabs(command) else []
+    prefixes = [str(Path(command).resolve().parent.parent)] if command and command[0] == "/" else []
     libraries = (f"lib/{sysconfig.get_config_var('MULTIARCH')}", "lib64", "lib")
     for prefix in (*prefixes, *SYSTEM_PREFIXES):
         for library in libraries:

@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -37,6 +38,13 @@ def new_process(tmp_path):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def on(request):
+    if request.param == "cuda" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("no GPU")
+    return importlib.import_module("torch_places").Place(request.param)
 
 
 def module_path():

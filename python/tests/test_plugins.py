@@ -50,7 +50,7 @@ def test_a_new_plugin_compiles(new_process, put_plugin, tmp_path):
         compiled = torch.compile(twice, fullgraph=True, dynamic=True, backend="aot_eager")
         for x in (torch.arange(5.0), torch.arange(150.0)):
             print(torch.equal(compiled(x), x + 1))
-            torch.compiler.set_stance("fail_on_recompile")
+            torch._dynamo.config.error_on_recompile = True
     """
     assert new_process(code, PTXRT_PLUGIN_PATH=str(tmp_path)) == "True\nTrue\n"
 

@@ -10,32 +10,6 @@ import ptxrt
 torch = pytest.importorskip("torch")
 ops = importlib.import_module("ptxrt.torch")
 
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
-
-class Place:
-    def __init__(self, memory):
-        self.memory, self.device = memory, "emulator" if memory == "cpu" else None
-        torch.manual_seed(3)
-
-    def random(self, *shape, dtype=torch.float64, grad=False):
-        return torch.randn(shape, dtype=dtype, device=self.memory, requires_grad=grad)
-
-    def arguments(self, keywords):
-        """A tuple is the shape of a differentiable tensor, and a list holds lengths."""
-        made = dict(keywords)
-        for name, value in keywords.items():
-            if isinstance(value, tuple):
-                made[name] = self.random(*value, grad=True)
-            elif isinstance(value, list):
-                made[name] = torch.tensor(value, dtype=torch.int32, device=self.memory)
-        return made
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def on(request):
-    return Place(request.param)
-
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_a_tensor_gives_a_tensor(on, dtype):
@@ -147,8 +121,7 @@ def test_compiles_whole_with_changing_shapes(on):
             ops.bias_add(scores * 2, bias, device=on.device), device=on.device
         )
 
-    backend = "aot_eager" if on.memory == "cpu" else "inductor"
-    compiled = torch.compile(attend, fullgraph=True, dynamic=True, backend=backend)
+    compiled = torch.compile(attend, fullgraph=True, dynamic=True, backend=on.backend)
     for size in (4, 7):
         inputs = on.random(2, size, size, grad=True), on.random(size, grad=True)
         above = torch.full((size, size), -math.inf, device=on.memory).triu(1)

@@ -124,7 +124,8 @@ def _register(kernel: str, name: str) -> None:
     _LIBRARY.impl(name, op.run, "CompositeExplicitAutograd")
     _LIBRARY.impl(name, op.refuse_derivatives, "Autograd", with_keyset=True)
     torch.library.register_fake(op.op, op.fake, lib=_LIBRARY)
-    torch.library.register_vmap(op.op, op.vmap, lib=_LIBRARY)
+    if hasattr(torch.library, "register_vmap"):  # PyTorch 2.4 loops over the batch by itself
+        torch.library.register_vmap(op.op, op.vmap, lib=_LIBRARY)
 
 
 def op_name(kernel: str) -> str:
