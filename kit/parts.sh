@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # kit/run sets kit, device and is_rehearsal
+# shellcheck shell=bash disable=SC2154 # kit/run sets kit, part, device and is_rehearsal
 # The steps of each part, most valuable first.
 
 describe_host() {
@@ -79,20 +79,22 @@ part_python() {
     done
 }
 
+# compare_with_peers LIST...
 compare_with_peers() {
     local list options=()
+    local one_of_each='^softmax,bf16,32,|^softmax_backward,bf16,32768|_top_k_.*,bf16,1,|^glu,bf16,.*,1536,'
 
     has_python torch matplotlib ||
         { skip compare "it needs Python 3.10, PyTorch and matplotlib" && return; }
     if $is_rehearsal; then
-        options=(--rehearse --only 'softmax,bf16,32,|softmax_backward,bf16,32768')
+        options=(--rehearse --only "$one_of_each")
     fi
     if $is_rehearsal || ! has_command nvcc; then
         skip ceiling-and-cub "they need a GPU and nvcc"
         options+=(--without "ceiling,cub")
     fi
-    for list in suite fused; do
-        step "compare-$list" python3 "$kit/bench/compare" "$list" --csv "bench/$list.csv" "${options[@]}"
+    for list; do
+        step "compare-$list" python3 "$kit/bench/compare" "$list" --csv "$part/$list.csv" "${options[@]}"
     done
 }
 
@@ -104,5 +106,23 @@ part_bench() {
     fi
     step softmax ptxrt --device "$device" bench softmax \
         "x=bf16:$($is_rehearsal && echo 8 || echo 2670)x50257"
-    compare_with_peers
+    compare_with_peers suite sampling fused
+}
+
+# The choices go with the results, so the other parts still time the rules.
+part_tune() {
+    local list
+
+    ! $is_rehearsal || skip tune "it needs a GPU, so the emulator compiles the same calls"
+    for list in suite layouts; do
+        if $is_rehearsal; then
+            step "$list" ptxrt --device "$device" cache warm "$kit/bench/$list.txt"
+        else
+            step "$list" ptxrt --device "$device" tune "$kit/bench/$list.txt" --to tune/choices
+        fi
+    done
+}
+
+part_models() {
+    compare_with_peers models
 }

@@ -97,6 +97,7 @@ def parse_arguments() -> argparse.Namespace:
         help="H100 (default), A100, L4 or B200",
     )
     add("--blocks", type=positive, metavar="N", help="to count; default: about 1 MB of them")
+    add("--list", action="store_true", help="only prints the calls, as a file for ptxrt tune")
     add("--json", action="store_true", help="prints every figure as JSON")
     add("--verbose", action="store_true", help="prints them for each call, as for a single one")
     add("--sass", action="store_true", help="and the machine code that ran")
@@ -166,6 +167,9 @@ def hold_to_record(arguments: argparse.Namespace, calls: list[Measures]) -> None
 
 def inspect(arguments: argparse.Namespace) -> None:
     calls, gpu = calls_of(arguments), arguments.target
+    if arguments.list:
+        print(*map(shlex.join, calls), sep="\n")
+        return
     for tool in (arguments.ptxrt, *compiler.TOOLS):
         if not shutil.which(tool):
             raise Failure(f"cannot find {tool}; see --help")

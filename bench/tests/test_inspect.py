@@ -124,5 +124,20 @@ def test_occupancy(threads, registers, shared_bytes, blocks):
     assert gpus.H100.resident_blocks(threads, registers, shared_bytes) == blocks
 
 
+def test_listed_calls_read_back_the_same(tmp_path):
+    (tmp_path / "own").write_text("softmax 'x=my logits #2.npy'")
+    command = [
+        sys.executable,
+        BENCH / "inspect",
+        "--list",
+        "--ptxrt=none",
+        tmp_path / "own",
+        "models",
+    ]
+    (tmp_path / "all").write_bytes(subprocess.check_output(command))
+    expected = [["softmax", "x=my logits #2.npy"], *cli.listed_calls("models")]
+    assert cli.read_calls(tmp_path / "all") == expected
+
+
 def test_a_seed_repeats_its_calls():
     assert random_calls.draw(20, 1) == random_calls.draw(300, 1)[:20] != random_calls.draw(20, 2)
