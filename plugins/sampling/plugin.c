@@ -40,8 +40,9 @@ static const ptxrt_attribute_spec sample_attributes[] = {
     {"softcap", "Caps each finite logit to softcap * tanh(x / softcap), before the temperature",
      PTXRT_ATTRIBUTE_DOUBLE, .presence = PTXRT_OMITTABLE}};
 
-static const char *const top_k_examples[] = {"x=f32:40x8 k=2", "x=bf16:2x5001 k=50",
-                                             "x=f16:3x100 k=100", NULL};
+static const char *const top_k_examples[] = {"x=f32:40x8 k=2 values=- indices=-",
+                                             "x=bf16:2x5001 k=50 values=- indices=-",
+                                             "x=f16:3x100 k=100 values=- indices=-", NULL};
 static const char *const sample_examples[] = {
     "x=f32:4x1000 uniform=f32:4=0.5",
     "x=bf16:2x5001 uniform=f32:2=0.3 temperature=f32:2=0.7 top_k=i32:2=50 top_p=f32:2=0.9",
@@ -86,8 +87,8 @@ static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
     ptxrt_operand out = *ptxrt_call_operand(call, X);
     bool is_top_k = call->kernel == KERNEL_TOP_K;
     const ptxrt_operand *index = ptxrt_call_operand(call, is_top_k ? INDICES : TOKEN);
-    long long length = out.rank ? out.shape[out.rank - 1] : 1,
-              k = ptxrt_call_attribute(call, 0)->integer;
+    long long length = out.rank ? out.shape[out.rank - 1] : 1;
+    long long k = ptxrt_call_attribute(call, 0)->integer;
     int64_t shape[PTXRT_MAX_RANK];
 
     if (length > MOST_COLUMNS)
@@ -161,7 +162,7 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
 {
     const ptxrt_attribute *attribute = ptxrt_call_attribute(call, 0);
     arguments a = {.k = (uint32_t)attribute->integer};
-    ptx_scan_plan plan = {&a.scan, target, limits, host, {0}};
+    ptx_scan_plan plan = {&a.scan, target, limits, host, 0, {0}};
 
     if (ptxrt_call_operand(call, X)->count == 0)
         return PTXRT_OK;

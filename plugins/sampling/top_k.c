@@ -49,6 +49,8 @@ void write_pick(ptx_scan *scan)
         for (int i = 0; i < vector.packed.count; i++) {
             ptx_value column = ptx_add(vector.column, i), key = ptx_scan_key(scan, x[i]);
             key = ptx_variable(key_unless(ptx_ge(column, scan->length), key));
+            /* Columns count from the lane's first, so that they are constants. */
+            column = ptx_constant(scan->w, PTX_U32, step * lanes * vector.packed.count + i);
             items[count++] = (ptx_state){2, {key, column}};
         }
     }
@@ -60,10 +62,12 @@ void write_pick(ptx_scan *scan)
             for (int i = 1; i < count; i++)
                 best = either(ptx_gt(items[i].at[KEY], best.at[KEY]), items[i], best);
             ptx_value key = ptx_lanes_fold(&scan->warp, best.at[KEY], ptx_larger);
-            ptx_value taken = ptx_select(ptx_eq(best.at[KEY], key), best.at[COLUMN], UINT32_MAX);
+            ptx_value taken = ptx_add(best.at[COLUMN], scan->first_column);
+            taken = ptx_select(ptx_eq(best.at[KEY], key), taken, UINT32_MAX);
             taken = ptx_lanes_fold(&scan->warp, taken, ptx_smaller);
+            ptx_value own = ptx_sub(taken, scan->first_column);
             for (const ptx_state *item = items; item < items + count; item++)
-                ptx_set(item->at[KEY], key_unless(ptx_eq(item->at[COLUMN], taken), item->at[KEY]));
+                ptx_set(item->at[KEY], key_unless(ptx_eq(item->at[COLUMN], own), item->at[KEY]));
             ptx_set(column, ptx_select(ptx_eq(turn, position), taken, column));
         }
         write_result(scan, position, column);

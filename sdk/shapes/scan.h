@@ -31,8 +31,16 @@ typedef struct ptx_scan_plan {
     const ptxrt_target *target;
     const ptxrt_limits *limits;
     ptxrt_host *host;
+    uint32_t choice; /* the tuning candidate */
     ptx_scan_variant variant;
 } ptx_scan_plan;
+
+/* That a multiprocessor has registers for. Before SM 90 a shuffle after a branch may be a call, and
+ * only half of the registers outlive one. */
+static inline uint32_t ptx_scan_resident_threads(const ptxrt_target *target)
+{
+    return target->sm < 90 ? 512 : 1024;
+}
 
 /* The first `with_columns` operands have the row's axis, and the rest broadcast to the rows. */
 void ptx_scan_describe(ptx_scan_plan *plan, const ptxrt_call *call, int operands, int with_columns);

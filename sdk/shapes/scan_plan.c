@@ -8,8 +8,9 @@ enum {
     STATIC_BYTES = SCAN_BINS * SCAN_COPIES * 8 + 7 * 1024 /* at most, with boxes and partials */
 };
 
-/* Factors for the rule's threads and blocks, in halves. */
-static const uint8_t candidates[][2] = {{2, 2}, {4, 2}, {1, 2}, {2, 4}, {2, 1}, {4, 1}, {1, 4}};
+/* Factors for the rule's threads and blocks, in quarters. */
+static const uint8_t candidates[][2] = {{4, 4}, {8, 4}, {2, 4}, {4, 8},
+                                        {4, 2}, {8, 2}, {2, 8}, {1, 4}};
 
 void ptx_scan_describe(ptx_scan_plan *plan, const ptxrt_call *call, int operands, int with_columns)
 {
@@ -36,6 +37,7 @@ void ptx_scan_describe(ptx_scan_plan *plan, const ptxrt_call *call, int operands
             offsets |= (uint64_t)dimension->strides[0];
         }
     }
+    plan->choice = ptxrt_host_candidate(plan->host, sizeof candidates / sizeof *candidates - 1);
     v->dimensions = ptx_dimensions_simplify(a->dimensions, (int)outer);
     v->bytes = ptxrt_dtype_bytes(x->dtype);
     v->width = a->column_strides[0] == v->bytes ? ptx_vector_elements(x->dtype) : 1;
@@ -62,10 +64,10 @@ void ptx_scan_tile(ptx_scan_plan *plan)
 {
     const ptxrt_limits *limits = plan->limits;
     const ptx_scan_arguments *a = plan->arguments;
-    uint32_t choice = ptxrt_host_candidate(plan->host, sizeof candidates / sizeof *candidates - 1);
+    const uint8_t *quarters = candidates[plan->choice];
     bool has_async_stores = plan->target->driver_ptx_version >= 81;
-    uint32_t most = has_async_stores ? ptx_least(limits->blocks_per_cluster, 8) : 1, threads,
-             blocks;
+    uint32_t most = has_async_stores ? ptx_least(limits->blocks_per_cluster, 8) : 1;
+    uint32_t most_threads = ptx_scan_resident_threads(plan->target), threads, blocks;
     uint64_t bytes;
 
     for (blocks = 1;; blocks *= 2) {
@@ -78,11 +80,11 @@ void ptx_scan_tile(ptx_scan_plan *plan)
             break;
     }
     /* Only more threads hide the latency of a row that stays in global memory. */
-    threads *= bytes > limits->shared_bytes_per_block ? 2 : 1;
-    threads = ptx_most(ptx_least(threads * candidates[choice][0] / 2, 1024), PTX_WARP);
-    blocks = ptx_most(blocks * candidates[choice][1] / 2, 1);
+    threads = bytes > limits->shared_bytes_per_block ? most_threads : threads;
+    threads = ptx_most(ptx_least(threads * quarters[0] / 4, most_threads), PTX_WARP);
+    blocks = ptx_most(blocks * quarters[1] / 4, 1);
     /* With few rows, a warp for each finishes sooner than a thread. */
-    if (!choice && a->length <= LONE_COLUMNS && a->rows >= (uint64_t)a->length * a->length)
+    if (!plan->choice && a->length <= LONE_COLUMNS && a->rows >= (uint64_t)a->length * a->length)
         bytes = set_team(plan, SHARING_THREADS, 1, 1);
     else
         bytes = set_team(plan, threads, threads, blocks > most ? ptx_most(blocks / 2, 1) : blocks);
@@ -92,12 +94,12 @@ void ptx_scan_tile(ptx_scan_plan *plan)
 void ptx_scan_tile_registers(ptx_scan_plan *plan)
 {
     static const uint8_t columns[] = {16, 32, 8, 4}; /* of a lane */
-    uint32_t choice = ptxrt_host_candidate(plan->host, 2 * sizeof columns - 1);
-    uint32_t lanes = 1U << ptx_log2_up(ptx_divide_up(plan->arguments->length, columns[choice % 4]));
+    uint32_t lanes =
+        1U << ptx_log2_up(ptx_shift_up(plan->arguments->length, columns[plan->choice % 4]));
 
     /* Two lanes fill a sector. */
     lanes = ptx_least(ptx_most(lanes, ptx_least(plan->arguments->vectors, 2)), PTX_WARP);
-    set_team(plan, SHARING_THREADS << choice / 4, lanes, 1);
+    set_team(plan, SHARING_THREADS << plan->choice / 4, lanes, 1);
     plan->variant.fixed_steps = plan->arguments->steps;
 }
 
@@ -105,7 +107,7 @@ void ptx_scan_tile_elements(ptx_scan_plan *plan, uint32_t count)
 {
     uint32_t members = 1U << ptx_log2_up(count);
 
-    set_team(plan, ptx_most(members, SHARING_THREADS), members, 1);
+    set_team(plan, ptx_most(members, SHARING_THREADS << plan->choice % 4), members, 1);
 }
 
 ptxrt_status ptx_scan_launch(const ptx_scan_plan *plan, const char *entry, uint32_t argument_bytes)

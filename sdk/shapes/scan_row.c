@@ -9,8 +9,10 @@ ptx_scan ptx_scan_begin(ptx_writer *w, const ptxrt_target *target, const ptx_sca
 {
     int lanes = (int)ptx_least(v->members, PTX_WARP), threads = v->threads;
     ptx_scan scan = {w, *v, .larger = v->nan_is_largest ? ptx_larger_or_nan : ptx_larger};
+    uint32_t resident =
+        v->fixed_steps ? 1 : ptx_shift_up(ptx_scan_resident_threads(target), threads);
 
-    ptx_begin(w, target, (ptx_kernel){entry, argument_bytes, threads, 1024 / threads});
+    ptx_begin(w, target, (ptx_kernel){entry, argument_bytes, threads, resident});
     ptx_comment(w, "Find the row");
     scan.zero = ptx_constant(w, PTX_U32, 0);
     scan.thread = ptx_special(w, "tid.x");
