@@ -1,4 +1,5 @@
 /* sample and top_k against their references. SAMPLING_ROUNDS=N multiplies the random cases. */
+#include "harness/devices.h"
 #include "harness/draw.h"
 #include "sampling_reference.h"
 
@@ -9,7 +10,7 @@
 
 #define ALL_SETTINGS "uniform=f32:* temperature=f32:* top_k=i32:* top_p=f32:* min_p=f32:*"
 
-enum { F16, BF16, F32, F64, DTYPES };
+enum { F16, BF16, F32, F64, DTYPES, LAST_CANDIDATE = 7 };
 enum { SPREAD, PEAKED, TIED, EQUAL, FAR_BELOW, TINY, SPECIAL, MASKED, KINDS };
 
 static double random_logit(uint64_t *seed, int kind, int64_t length)
@@ -256,23 +257,37 @@ START_TEST(frequencies_pass_a_chi_squared_test)
 }
 END_TEST
 
-static int64_t token_at(int rows, int length, const char *view, int candidate, double uniform,
-                        ptxrt_device *device)
+typedef struct placing {
+    int rows, row;
+    const char *view;
+    int candidate;
+} placing;
+
+/* The harness's own poses would also change the approximations from call to call. */
+static ptxrt_device *device_of_size(bool is_large)
+{
+    static const char *const names[] = {"emulator:sm_90,sms=4", "emulator:sm_90,sms=132"};
+    static ptxrt_device *posed[2];
+
+    if (!is_emulator(device_at(0)))
+        return device_at(0);
+    if (!posed[is_large])
+        ck_assert(ptxrt_device_open(test_runtime, names[is_large], &posed[is_large]) == PTXRT_OK);
+    return posed[is_large];
+}
+
+static int64_t token_at(int length, placing at, double uniform)
 {
     test_call *call =
-        call_new("sample x=f32:%dx%d%s uniform=f32:%d=%a top_p=f32:1=0.9 candidate=%d", rows,
-                 length, view, rows, uniform, candidate);
-    tensor *x = call_tensor(call, "x");
+        call_new("sample x=f32:%dx%d%s uniform=f32:%d=%a top_p=f32:1=0.9 candidate=%d", at.rows,
+                 length, at.view, at.rows, uniform, at.candidate);
     uint64_t seed = 7;
 
     for (int i = 0; i < length; i++)
-        tensor_set(x, (rows - 1) * length + i, random_logit(&seed, SPREAD, length));
-    /* A counted call takes no pose, so its approximations are always the same. */
-    if (is_emulator(device))
-        call_count(call, device);
-    else
-        call_run(call, device);
-    int64_t token = (int64_t)tensor_get(call_tensor(call, "token"), rows - 1);
+        tensor_set(call_tensor(call, "x"), at.row * length + i,
+                   random_logit(&seed, SPREAD, length));
+    call_run(call, device_of_size(at.candidate % 2));
+    int64_t token = (int64_t)tensor_get(call_tensor(call, "token"), at.row);
     call_free(call);
     return token;
 }
@@ -282,21 +297,40 @@ static int64_t token_at(int rows, int length, const char *view, int candidate, d
 START_TEST(a_token_depends_only_on_its_row)
 {
     static const char *const views[] = {"", "@off1", "@pad3", "@step"};
-    int length = _i ? 1201 : 13, rows = _i ? 3 : 200;
+    static const int lengths[] = {13, 131, 20001}, batches[] = {1000, 1000, 5};
+    const placing alone = {1, 0, "", 0};
+    int length = lengths[_i];
     float low = 0.001f, high = 0.9f;
-    int64_t below = token_at(1, length, "", 0, low, device_at(0));
+    int64_t below = token_at(length, alone, low);
 
     while (nextafterf(low, 1) < high) {
         float middle = (low + high) / 2;
-        *(token_at(1, length, "", 0, middle, device_at(0)) == below ? &low : &high) = middle;
+        *(token_at(length, alone, middle) == below ? &low : &high) = middle;
     }
-    int64_t above = token_at(1, length, "", 0, high, device_at(0));
+    int64_t above = token_at(length, alone, high);
     ck_assert_int_ne(below, above);
-    for (int candidate = 0; candidate <= 6; candidate++) {
-        const char *view = views[candidate % COUNT_OF(views)];
-        int batch = candidate && !_i ? 2 : rows;
-        ck_assert_int_eq(token_at(batch, length, view, candidate, low, device_at(0)), below);
-        ck_assert_int_eq(token_at(batch, length, view, candidate, high, device_at(0)), above);
+    for (int candidate = 0; candidate <= LAST_CANDIDATE; candidate++) {
+        int rows = candidate ? 1 + candidate % 3 : batches[_i];
+        placing at = {rows, rows * 2 / 3, views[candidate % COUNT_OF(views)], candidate};
+        ck_assert_int_eq(token_at(length, at, low), below);
+        ck_assert_int_eq(token_at(length, at, high), above);
+    }
+}
+END_TEST
+
+static const char *const tuned_lines[] = {
+    "sample x=$:3x9001 uniform=f32:3 top_k=i32:3 top_p=f32:3 min_p=f32:3",
+    "sample x=$:9x100 uniform=f32:9 temperature=f32:9 top_k=i32:9 top_p=f32:9",
+    "top_k x=$:2x9001 k=40 values= indices=",
+    "top_k x=$:70x129 k=8 values= indices=",
+    "top_k x=$:70x60 k=20 values= indices=",
+};
+
+START_TEST(every_candidate_is_right)
+{
+    for (int candidate = 1; candidate <= LAST_CANDIDATE; candidate++) {
+        line_text line = with_dtype(tuned_lines[_i], (_i + candidate) % DTYPES);
+        run_on_random(call_new("%s candidate=%d", line.text, candidate), candidate, device_at(0));
     }
 }
 END_TEST
@@ -322,7 +356,8 @@ static Suite *make_suite(void)
     tcase_add_loop_test(edges, a_row_of_nan_has_distinct_indices, 0, 3);
     tcase_add_test(edges, an_empty_call_launches_nothing);
     tcase_add_test(add_case(suite, "frequencies"), frequencies_pass_a_chi_squared_test);
-    tcase_add_loop_test(add_case(suite, "batches"), a_token_depends_only_on_its_row, 0, 2);
+    tcase_add_loop_test(add_case(suite, "batches"), a_token_depends_only_on_its_row, 0, 3);
+    tcase_add_loop_test(paths, every_candidate_is_right, 0, COUNT_OF(tuned_lines));
     return suite;
 }
 
