@@ -142,12 +142,11 @@ __attribute__((always_inline)) static inline void shuffle(warp *w, const instruc
         int partner = partner_of(mode, (int)lane, (int)(b[lane] & 31), c[lane]);
         unsigned from = partner < 0 ? lane : (unsigned)partner;
 
-        if (!(w->members[lane] & w->live & LANE(from)))
-            fault(w, in, lane, CUDA_ERROR_LAUNCH_FAILED, "shuffle reads lane %u, which %s", from,
-                  w->live & LANE(from) ? "is not in the member mask" : "has exited or never ran");
         in_range |= (lane_mask)(partner >= 0) << lane;
         out[lane] = w->offered[from];
-        if (w->holds_undefined)
+        if (!(w->members[lane] & w->live & LANE(from)))
+            shuffle_absent(w, in, lane, from);
+        else if (w->holds_undefined)
             shuffle_undefined(w, in, lane, from);
     }
     write_mask(w, &in->operands[1], in_range, lanes);

@@ -218,5 +218,12 @@ const opcode flow_opcodes[] = {
     {"setmaxnreg.inc.sync", ONLY(U32), "i", .run = run_nothing, .needs = ALIGNED, .sm = 90},
     {"setmaxnreg.dec.sync", ONLY(U32), "i", .run = run_nothing, .needs = ALIGNED, .sm = 90},
     {"createpolicy.fractional", ONLY(B64), "d?f", .run = run_nothing, .needs = CACHE_HINT},
+    {"createpolicy.range", ONLY(B64), "dguu", .run = run_nothing, .allows = IN_SPACE,
+     .needs = CACHE_HINT},
+    {"createpolicy.cvt.L2", ONLY(B64), "ds", .run = run_nothing, .sm = 80},
+    {"applypriority", UNTYPED, "gi", .run = run_nothing, .allows = IN_SPACE, .needs = CACHE_HINT},
+    {"discard.L2", UNTYPED, "gi", .run = run_nothing, .allows = IN_SPACE, .sm = 80},
+    {"pmevent", UNTYPED, "i", .run = run_nothing},
+    {"pmevent.mask", UNTYPED, "i", .run = run_nothing},
     {0},
 };

@@ -102,12 +102,14 @@ typedef struct spin {
     unsigned count;
 } spin;
 
-/* The lanes of a register that derive from unwritten shared memory, and one load that they do. */
+/* The lanes of a register that derive from unwritten shared memory or from a shuffle of an absent
+ * lane, and one load or shuffle that they do. */
 typedef struct undefined {
     lane_mask lanes;
-    uint32_t lane, offset;
-    const char *variable;
-    const instruction *load;
+    uint32_t lane;
+    uint32_t place;   /* an offset in the variable, or the absent lane */
+    const char *what; /* the variable's name, or why the lane is absent */
+    const instruction *origin;
 } undefined;
 
 struct warp {
@@ -332,6 +334,7 @@ void run_worst_case(warp *w, const instruction *in, lane_mask lanes, step_functi
 void load_unwritten(warp *w, const access *wanted, unsigned lane, const shared_place *place,
                     uint32_t offset);
 void follow_undefined(warp *w, const instruction *in, lane_mask lanes); /* before `in` runs */
+void shuffle_absent(warp *w, const instruction *in, unsigned lane, unsigned from);
 void shuffle_undefined(warp *w, const instruction *in, unsigned lane, unsigned from);
 
 /* races.c */

@@ -1,9 +1,14 @@
-/* Integer instructions on the bytes or halves of a word. */
+/* Integer instructions on the bytes or halves of a word, and the video instructions. */
 #include "machine.h"
 
-/* An instruction's `variant`: an operation, and flags. */
-enum { ADD, SUBTRACT, AVERAGE, DISTANCE, MINIMUM, MAXIMUM, OPERATION = 7 };
-enum { ON_BYTES = 8, ACCUMULATES = 16, UPPER_BYTES = 32 };
+/* An instruction's `variant`: an operation or a comparison, and flags. */
+enum { ADD, SUBTRACT, AVERAGE, DISTANCE, MINIMUM, MAXIMUM, SHIFT_LEFT, SHIFT_RIGHT, OPERATION = 7 };
+enum { WRAPS = 8, ON_BYTES = 16, ON_HALVES = 32, ACCUMULATES = 64, UPPER_BYTES = 128 };
+
+static unsigned part_bits(const instruction *in)
+{
+    return in->variant & ON_BYTES ? 8 : in->variant & ON_HALVES ? 16 : 32;
+}
 
 static int64_t part_of(uint64_t word, unsigned index, unsigned bits, value_type type)
 {
@@ -14,6 +19,10 @@ static int64_t part_of(uint64_t word, unsigned index, unsigned bits, value_type 
 
 static int64_t operate(const instruction *in, int64_t a, int64_t b)
 {
+    unsigned count = in->variant & WRAPS ? b & 31 : (uint64_t)b < 32 ? b : 32;
+
+    if (in->flags & COMPARES)
+        return (in->variant & (a < b ? LESS : a == b ? EQUAL : GREATER)) != 0;
     switch (in->variant & OPERATION) {
     case ADD:
         return a + b;
@@ -23,6 +32,10 @@ static int64_t operate(const instruction *in, int64_t a, int64_t b)
         return (a + b + (a + b < 0 ? -1 : 1)) / 2;
     case DISTANCE:
         return a < b ? b - a : a - b;
+    case SHIFT_LEFT:
+        return (int64_t)((uint64_t)a << count);
+    case SHIFT_RIGHT:
+        return a >> count;
     case MINIMUM:
         return a < b ? a : b;
     default:
@@ -47,7 +60,7 @@ static uint32_t on_elements(const instruction *in, uint64_t a, uint64_t b, uint6
 
 static uint32_t as_video(const instruction *in, uint64_t a, uint64_t b, uint64_t c)
 {
-    unsigned bits = in->variant & ON_BYTES ? 8 : 16;
+    unsigned bits = part_bits(in);
     uint64_t merged = 0;
 
     for (unsigned i = 0; i < 32 / bits; i++) {
@@ -64,7 +77,7 @@ static uint32_t as_video(const instruction *in, uint64_t a, uint64_t b, uint64_t
 
 static uint32_t dot_product(const instruction *in, uint64_t a, uint64_t b, uint64_t c)
 {
-    unsigned bits = in->variant & ON_BYTES ? 8 : 16;
+    unsigned bits = part_bits(in);
 
     for (unsigned i = 0; i < 32 / bits; i++)
         c += part_of(a, i, bits, in->type) *
@@ -98,6 +111,15 @@ EVERY_LANE(video, as_video)
 EVERY_LANE(dot, dot_product)
 EVERY_LANE(pack, saturated_pair)
 
+/* vset names only its sources' types. */
+static const char *prepare_comparison(instruction *in, requirement *least)
+{
+    (void)least;
+    in->third_type = in->source_type;
+    in->source_type = in->type;
+    return in->variant & UNORDERED ? "is not a comparison of integers" : NULL;
+}
+
 enum { PAIRS = ONLY(U16X2) | ONLY(S16X2), RECTIFIED = ONLY(S16X2) | ONLY(S32) };
 
 #define ELEMENTWISE(operation)                                                                     \
@@ -107,15 +129,21 @@ enum { PAIRS = ONLY(U16X2) | ONLY(S16X2), RECTIFIED = ONLY(S16X2) | ONLY(S32) };
 #define PACK_BITS(bits)                                                                            \
     ONLY(S32), "nuuu", LANEWISE(pack), .needs = SAT, .source_types = ONLY(B32), .variant = (bits), \
                                        .sm = 75
-#define VIDEO(how)                                                                                 \
-    INTEGERS_32, "duuu", LANEWISE(video), .source_types = INTEGERS_32, .third_types = INTEGERS_32, \
-                                          .variant = (how)
 // clang-format off
-#define VIDEO_ROWS(name, operation)                                                                \
-    {name "2", VIDEO(operation), .allows = SAT},                                                   \
-    {name "4", VIDEO((operation) | ON_BYTES), .allows = SAT},                                      \
-    {name "2.add", VIDEO((operation) | ACCUMULATES)},                                              \
-    {name "4.add", VIDEO((operation) | ON_BYTES | ACCUMULATES)}
+#define VIDEO(how)                                                                                 \
+    LANEWISE(video), .source_types = INTEGERS_32, .third_types = INTEGERS_32, .variant = (how)
+#define VIDEO_SET(how)                                                                             \
+    LANEWISE(video), .source_types = INTEGERS_32, .variant = (how), .needs = COMPARES,             \
+    .prepare = prepare_comparison
+#define WORD_ROWS(name, how, modifiers)                                                            \
+    {name, INTEGERS_32, "duu", VIDEO(how), .allows = (modifiers)},                                 \
+    {name ".add", INTEGERS_32, "duuu", VIDEO((how) | ACCUMULATES), .allows = (modifiers)}
+#define PART_ROWS(name, how)                                                                       \
+    {name "2", INTEGERS_32, "duuu", VIDEO((how) | ON_HALVES), .allows = SAT},                      \
+    {name "4", INTEGERS_32, "duuu", VIDEO((how) | ON_BYTES), .allows = SAT},                       \
+    {name "2.add", INTEGERS_32, "duuu", VIDEO((how) | ON_HALVES | ACCUMULATES)},                   \
+    {name "4.add", INTEGERS_32, "duuu", VIDEO((how) | ON_BYTES | ACCUMULATES)}
+#define VIDEO_ROWS(name, how) WORD_ROWS(name, how, SAT), PART_ROWS(name, how)
 // clang-format on
 
 const opcode packed_opcodes[] = {
@@ -125,8 +153,8 @@ const opcode packed_opcodes[] = {
     {"min", RECTIFIED, ELEMENTWISE(MINIMUM), .needs = RELU},
     {"max", RECTIFIED, ELEMENTWISE(MAXIMUM), .needs = RELU},
     {"dp4a", DOT(ON_BYTES)},
-    {"dp2a.lo", DOT(0)},
-    {"dp2a.hi", DOT(UPPER_BYTES)},
+    {"dp2a.lo", DOT(ON_HALVES)},
+    {"dp2a.hi", DOT(ON_HALVES | UPPER_BYTES)},
     {"cvt.pack", ONLY(U16) | ONLY(S16), PACK("nuu"), .source_types = ONLY(S32)},
     {"cvt.pack", ONLY(U8) | ONLY(S8), PACK("nuuu"), .source_types = ONLY(S32),
      .third_types = ONLY(B32)},
@@ -136,9 +164,19 @@ const opcode packed_opcodes[] = {
     {"cvt.pack.s2", PACK_BITS(2 | HAS_SIGN)},
     VIDEO_ROWS("vadd", ADD),
     VIDEO_ROWS("vsub", SUBTRACT),
-    VIDEO_ROWS("vavrg", AVERAGE),
+    PART_ROWS("vavrg", AVERAGE),
     VIDEO_ROWS("vabsdiff", DISTANCE),
     VIDEO_ROWS("vmin", MINIMUM),
     VIDEO_ROWS("vmax", MAXIMUM),
+    WORD_ROWS("vshl.clamp", SHIFT_LEFT, 0),
+    WORD_ROWS("vshl.wrap", SHIFT_LEFT | WRAPS, 0),
+    WORD_ROWS("vshr.clamp", SHIFT_RIGHT, SAT),
+    WORD_ROWS("vshr.wrap", SHIFT_RIGHT | WRAPS, SAT),
+    {"vset", INTEGERS_32, "duu", VIDEO_SET(0)},
+    {"vset2", INTEGERS_32, "duuu", VIDEO_SET(ON_HALVES)},
+    {"vset4", INTEGERS_32, "duuu", VIDEO_SET(ON_BYTES)},
+    {"vset.add", INTEGERS_32, "duuu", VIDEO_SET(ACCUMULATES)},
+    {"vset2.add", INTEGERS_32, "duuu", VIDEO_SET(ON_HALVES | ACCUMULATES)},
+    {"vset4.add", INTEGERS_32, "duuu", VIDEO_SET(ON_BYTES | ACCUMULATES)},
     {0},
 };

@@ -1,6 +1,7 @@
-/* Follows the values that were loaded from unwritten shared memory. CUB loads past the end of its
- * data and compilers widen loads, so the load is a fault only once its value is used: by anything
- * but arithmetic, a shuffle, or a selection that does not choose it. */
+/* Follows the values that came from unwritten shared memory or from a lane that took no part in a
+ * shuffle. CUB loads past the end of its data, compilers widen loads, and partial warps shuffle as
+ * whole ones do. So such a value is a fault only once it is used: by anything but arithmetic, a
+ * shuffle, or a selection that does not choose it. */
 #include "machine.h"
 
 static undefined *state_of(const warp *w, const operand *o)
@@ -35,12 +36,15 @@ static _Noreturn void report(const warp *w, const undefined *value, const instru
 {
     char use[32] = "";
 
-    if (user != value->load)
+    if (user != value->origin)
         snprintf(use, sizeof use, ", used on line %u", user->line);
-    fault(w, value->load, value->lane, CUDA_ERROR_LAUNCH_FAILED,
+    if (value->origin->passes == SHUFFLES)
+        fault(w, value->origin, value->lane, CUDA_ERROR_LAUNCH_FAILED,
+              "shuffle reads lane %u, which %s%s", value->place, value->what, use);
+    fault(w, value->origin, value->lane, CUDA_ERROR_LAUNCH_FAILED,
           "load of unwritten shared memory at offset %u of '%.64s'%s: a store or a barrier is "
           "missing",
-          value->offset, value->variable, use);
+          value->place, value->what, use);
 }
 
 static void use(const warp *w, const instruction *in, undefined value)
@@ -49,22 +53,29 @@ static void use(const warp *w, const instruction *in, undefined value)
         report(w, &value, in);
 }
 
+static void start_following(warp *w, const undefined *value)
+{
+    const instruction *in = value->origin;
+    const routine *k = w->cluster->kernel;
+
+    /* A compiler leaves no result that nothing reads, so that one is a mistake already. */
+    if (in->passes == CONSUMES || !in->has_reader)
+        report(w, value, in);
+    if (w->holds_undefined)
+        return;
+    memset(w->undefined, 0, (k->slot_count + k->predicate_count) * sizeof *w->undefined);
+    w->undefined_offer.lanes = 0;
+    w->holds_undefined = true;
+    w->stop = 0;
+}
+
 void load_unwritten(warp *w, const access *wanted, unsigned lane, const shared_place *place,
                     uint32_t offset)
 {
     const instruction *in = wanted->in;
-    const routine *k = w->cluster->kernel;
     undefined value = {LANE(lane), lane, offset - place->inside.offset, place->inside.name, in};
 
-    /* A compiler leaves no load that nothing reads, so that one is a mistake already. */
-    if (in->passes != LOADS || !in->has_reader)
-        report(w, &value, in);
-    if (!w->holds_undefined) {
-        memset(w->undefined, 0, (k->slot_count + k->predicate_count) * sizeof *w->undefined);
-        w->undefined_offer.lanes = 0;
-        w->holds_undefined = true;
-        w->stop = 0;
-    }
+    start_following(w, &value);
 
     uint32_t element_bytes = wanted->bytes / in->vector;
     uint32_t start = offset - place->offset, end = start + (1U << w->cluster->granule_shift);
@@ -111,6 +122,16 @@ void follow_undefined(warp *w, const instruction *in, lane_mask lanes)
     for (unsigned i = 0; i < in->operand_count; i++)
         if (in->operands[i].written && state_of(w, &in->operands[i]))
             assign(state_of(w, &in->operands[i]), result, lanes);
+}
+
+void shuffle_absent(warp *w, const instruction *in, unsigned lane, unsigned from)
+{
+    const char *why =
+        w->live & LANE(from) ? "is not in the member mask" : "has exited or never ran";
+    undefined value = {LANE(lane), lane, from, why, in};
+
+    start_following(w, &value);
+    assign(state_of(w, in->operands), value, LANE(lane));
 }
 
 void shuffle_undefined(warp *w, const instruction *in, unsigned lane, unsigned from)

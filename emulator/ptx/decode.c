@@ -88,7 +88,7 @@ static const modifier modifiers[] = {
     {".L2::cache_hint", CACHE_POLICY, 0, 80},
 };
 
-/* Only after "setp" or "set": elsewhere .lo and .hi are part of the name. */
+/* Only after "setp", "set" or "vset": elsewhere .lo and .hi are part of the name. */
 static const modifier comparisons[] = {
     {".eq", COMPARES, EQUAL, 0},
     {".ne", COMPARES, LESS | GREATER, 0},
@@ -171,7 +171,7 @@ static bool read_word(token word, instruction *in, stem *name)
         *place = type;
         return is_free;
     }
-    if (name->length && !strncmp(name->text, "set", 3))
+    if (!strncmp(name->text + (*name->text == 'v'), "set", 3))
         found = find_modifier(comparisons, LENGTH_OF(comparisons), word);
     if (name->length && !found)
         found = find_modifier(modifiers, LENGTH_OF(modifiers), word);
@@ -251,13 +251,13 @@ static const opcode *find_opcode(const stem *name, instruction *in)
 /* Whether PTX has any instruction with this first word. */
 static bool is_ptx_family(token name)
 {
-    static const char *const unimplemented[] = {
-        "alloca",    "applypriority", "brkpt",     "clusterlaunchcontrol",
-        "istypep",   "mma",           "multimem",  "stackrestore",
-        "stacksave", "suld",          "suq",       "sured",
-        "sust",      "tcgen05",       "tensormap", "tex",
-        "tld4",      "txq",           "wgmma",     "wmma",
-        "discard",   "pmevent"};
+    static const char *const unimplemented[] = {"alloca",       "brkpt",     "clusterlaunchcontrol",
+                                                "istypep",      "mma",       "multimem",
+                                                "stackrestore", "stacksave", "suld",
+                                                "suq",          "sured",     "sust",
+                                                "tcgen05",      "tensormap", "tex",
+                                                "tld4",         "txq",       "wgmma",
+                                                "wmma"};
     const char *dot = memchr(name.text, '.', name.length);
 
     name.length = dot ? (int)(dot - name.text) : name.length;
@@ -307,8 +307,7 @@ void decode_instruction(parser *p, token name, instruction *in)
         in->finish = row->finish;
     else
         in->compute = row->compute;
-    if (!(in->flags & COMPARES))
-        in->variant = row->variant;
+    in->variant |= row->variant;
     require_sm(p, row->sm > found.sm ? row->sm : found.sm, name);
     parse_operands(p, in, row->shape);
 

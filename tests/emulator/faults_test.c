@@ -51,6 +51,10 @@ static const faulty kernels[] = {
     {FIRST_WARP "@%p1 " STORE_OWN OTHER_WARP "\n@!%p1 ld.shared.u32 %r0, [%r1];", FAILED,
      "shared-memory race at offset 0 of 'tile': no barrier orders this load after the store on "
      "line 8 by block (0,0,0) thread (0,0,0)"},
+    {"ld.shared.u32 %r0, [%st]; add.u32 %r0, %r0, 1; setp.eq.u32 %p1, %r0, 0; @%p1 ret;", FAILED,
+     "of 'tile', used on line 8"},
+    {"mov.b32 %r1, 0;\nld.shared.u32 %r0, [%st]; selp.b32 %r1, %r0, 0, 1; st.u32 [%y], %r1;",
+     FAILED, "unwritten"},
     {STORE_OWN OTHER_WARP "\nld.shared.u32 %r0, [%r1];", FAILED, "a store or a barrier is missing"},
     {STORE_OWN "bar.sync 0; ld.shared.u32 %r0, [%s]; bar.warp.sync -1; setp.eq.u32 %p1, %t, 32;"
                "\n@%p1 st.shared.u32 [%s], 0;",
@@ -85,6 +89,15 @@ static const faulty kernels[] = {
      "shuffle reads lane 7, which has exited"},
     {"setp.lt.u32 %p1, %t, 16;\n@%p1 shfl.sync.bfly.b32 %r0, %t, 16, 31, 0xffff;", FAILED,
      "lane 16, which is not in the member mask"},
+    {"setp.ge.u32 %p1, %t, 40; @%p1 ret;\nshfl.sync.down.b32 %r0, %t, 1, 31, -1; "
+     "add.u32 %r0, %r0, 1; st.u32 [%y], %r0;",
+     FAILED, "shuffle reads lane 8, which has exited or never ran, used on line 9"},
+    {"setp.ge.u32 %p1, %t, 8; @%p1 ret;\nldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%s];",
+     CUDA_ERROR_ILLEGAL_INSTRUCTION, "needs all 32 lanes"},
+    {"stmatrix.sync.aligned.m8n8.x1.shared.b16 [%st], {%t};", MISALIGNED,
+     "misaligned store of 16 bytes"},
+    {"red.global.add.v4.f32 [%y+8], {%r0, %r0, %r0, %r0};", MISALIGNED,
+     "misaligned atomic of 16 bytes"},
     {"shfl.sync.idx.b32 %r0, %t, 0, 31, 1;", CUDA_ERROR_ILLEGAL_INSTRUCTION, "own member mask"},
 
     {REMOTE "\nst.shared::cluster.u32 [%r1], 0;", FAILED, "before the cluster's first barrier"},

@@ -1,6 +1,7 @@
 #include "harness.h"
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,6 +157,25 @@ CUresult run_on(CUfunction function, geometry shape, const void *x, size_t x_byt
         result = launch_on(function, shape, x, y);
     emulator->end_call();
     return result;
+}
+
+void check_examples(unsigned sm, const example *examples, int count)
+{
+    use_sm(sm);
+    for (const example *e = examples; e < examples + count; e++) {
+        const char *store = strstr(e->code, "%d0")   ? "b64 [%y], %d0"
+                            : strstr(e->code, "%r0") ? "b32 [%y], %r0"
+                                                     : "b16 [%y], %h0";
+        char body[512];
+        _Alignas(32) uint64_t y[4] = {0};
+        CUfunction function;
+
+        snprintf(body, sizeof body, "%s\nst.global.b64 [%%y], 0; st.global.%s;", e->code, store);
+        ASSERT_OK(load_entry(kernel_text(sm, body), "k", &function));
+        ASSERT_OK(run_on(function, (geometry){0}, NULL, 0, y, sizeof y));
+        ck_assert_msg(*y == e->expected, "%s gave 0x%" PRIx64 ", not 0x%" PRIx64, e->code, *y,
+                      e->expected);
+    }
 }
 
 char *read_source_file(const char *name)

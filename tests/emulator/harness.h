@@ -62,6 +62,15 @@ CUresult launch_on(CUfunction function, geometry shape, const void *x, void *y);
 CUresult run_on(CUfunction function, geometry shape, const void *x, size_t x_bytes, void *y,
                 size_t y_bytes);
 
+/* Code leaves its answer in register 0 of some width: %d0 if it names that, or else %r0 or %h0. */
+typedef struct example {
+    const char *code;
+    uint64_t expected;
+} example;
+#define HOLDS(test) test " selp.b32 %r0, 1, 0, %p1;"
+/* Runs each in one thread, whose y is 32 bytes of zeros. */
+void check_examples(unsigned sm, const example *examples, int count);
+
 emulator_region input_region(const char *name, const void *start, size_t bytes);
 emulator_region output_region(const char *name, void *start, size_t bytes);
 

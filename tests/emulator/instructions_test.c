@@ -1,16 +1,6 @@
 /* What each instruction computes. The expected bits follow from the PTX ISA's definitions. */
 #include "harness.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
-
-/* Code leaves its answer in register 0 of some width; the first such name in it says which. */
-typedef struct example {
-    const char *code;
-    uint64_t expected;
-} example;
-
 static const example integers[] = {
     {"add.u16 %h0, 0xffff, 2;", 1},
     {"add.s64 %d0, -5, 3;", 0xfffffffffffffffe},
@@ -174,8 +164,6 @@ static const example conversions[] = {
     {"cvt.rz.bf16x2.f32 %r0, 0f3F80FFFF, 0f7F7FFFFF;", 0x3f807f7f},
 };
 
-#define HOLDS(test) test " selp.b32 %r0, 1, 0, %p1;"
-
 static const example moves[] = {
     {"mov.b16 %h1, 1; mov.b16 %h2, 2; mov.b32 %r0, {%h1, %h2};", 0x20001},
     {"mov.b32 %r1, -1; mov.b64 %d0, {%r1, 5};", 0x5ffffffff},
@@ -237,22 +225,6 @@ static const example accesses[] = {
      0xffffff},
 };
 
-static void check_examples(const example *examples, int count)
-{
-    for (const example *e = examples; e < examples + count; e++) {
-        const char *store = strstr(e->code, "%d0")   ? "b64 [%y], %d0"
-                            : strstr(e->code, "%r0") ? "b32 [%y], %r0"
-                                                     : "b16 [%y], %h0";
-        char body[512];
-        uint64_t result = 0;
-
-        snprintf(body, sizeof body, "%s\nst.global.b64 [%%y], 0; st.global.%s;", e->code, store);
-        ASSERT_OK(run_on(load_kernel(body), (geometry){0}, NULL, 0, &result, sizeof result));
-        ck_assert_msg(result == e->expected, "%s gave 0x%" PRIx64 ", not 0x%" PRIx64, e->code,
-                      result, e->expected);
-    }
-}
-
 static const struct {
     const example *examples;
     int count;
@@ -264,14 +236,13 @@ static const struct {
 
 START_TEST(gives_the_defined_bits)
 {
-    check_examples(tables[_i].examples, tables[_i].count);
+    check_examples(90, tables[_i].examples, tables[_i].count);
 }
 
 int main(void)
 {
     Suite *suite = suite_create("instructions");
 
-    tcase_add_loop_test(add_emulated_case(suite, "examples"), gives_the_defined_bits, 0,
-                        COUNT_OF(tables));
+    tcase_add_loop_test(add_case(suite, "examples"), gives_the_defined_bits, 0, COUNT_OF(tables));
     return run_suite(suite);
 }

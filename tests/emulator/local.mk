@@ -14,7 +14,9 @@ emulator_tests = \
 	tests/emulator/capture_test \
 	tests/emulator/driver_test \
 	tests/emulator/faults_test \
+	tests/emulator/functions_test \
 	tests/emulator/instructions_test \
+	tests/emulator/intrinsics_test \
 	tests/emulator/mbarrier_test \
 	tests/emulator/mutation_test \
 	tests/emulator/no_memory_test \
@@ -45,9 +47,17 @@ tests_emulator_faults_test_SOURCES = tests/emulator/faults_test.c
 tests_emulator_faults_test_CPPFLAGS = $(emulator_test_cppflags)
 tests_emulator_faults_test_LDADD = $(emulator_test_libs)
 
+tests_emulator_functions_test_SOURCES = tests/emulator/functions_test.c
+tests_emulator_functions_test_CPPFLAGS = $(emulator_test_cppflags)
+tests_emulator_functions_test_LDADD = $(emulator_test_libs)
+
 tests_emulator_instructions_test_SOURCES = tests/emulator/instructions_test.c
 tests_emulator_instructions_test_CPPFLAGS = $(emulator_test_cppflags)
 tests_emulator_instructions_test_LDADD = $(emulator_test_libs)
+
+tests_emulator_intrinsics_test_SOURCES = tests/emulator/intrinsics_test.c
+tests_emulator_intrinsics_test_CPPFLAGS = $(emulator_test_cppflags)
+tests_emulator_intrinsics_test_LDADD = $(emulator_test_libs)
 
 tests_emulator_mbarrier_test_SOURCES = tests/emulator/mbarrier_test.c
 tests_emulator_mbarrier_test_CPPFLAGS = $(emulator_test_cppflags)

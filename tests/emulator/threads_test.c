@@ -38,6 +38,9 @@ EXPECT(same_quarter, 0xffU << (t & 24))
 EXPECT(all_or_none, t < 32 ? ~0U - 1 : 0)
 EXPECT(leader_of_half, t % 16 ? t & 16 : 1000)
 EXPECT(wide_atomics, 64 + 63 + 1)
+EXPECT(next_in_half, t % 16 < 15 ? t + 1 : 0)
+EXPECT(first_tile_row, t % 32 * 0x20002 + 0x10000)
+EXPECT(first_tile_column, t % 4 * 0x100010 + t % 32 / 4 * 0x10001 + 0x80000)
 // clang-format on
 
 #define STORE_OWN "st.shared.u32 [%st], %t;"
@@ -47,6 +50,11 @@ EXPECT(wide_atomics, 64 + 63 + 1)
 #define EXTREMES(type)                                                                             \
     "sub.u32 %r1, %t, 16; redux.sync.min." type " %r2, %r1, -1;"                                   \
     "redux.sync.max." type " %r3, %r1, -1; mad.lo.u32 %r0, %r3, 256, %r2;"
+/* An 8x8 matrix for each warp, whose elements count from 0. %r1 is a lane's row. */
+#define FRAGMENT "and.b32 %r2, %t, 31; mad.lo.u32 %r2, %r2, 0x20002, 0x10000;"
+#define MATRIX_ROW                                                                                 \
+    "and.b32 %r1, %t, 32; and.b32 %r3, %t, 7; mad.lo.u32 %r1, %r3, 4, %r1; mad.lo.u32 %r1, %r1, "  \
+    "4, %s;"
 #define STORE_MARK "mad.lo.u32 %r1, %b, 100, %t; st.shared.u32 [%st], %r1;"
 #define LOAD_NEXT_BLOCK                                                                            \
     "mov.u32 %r2, %cluster_ctarank; xor.b32 %r2, %r2, 1; mapa.shared::cluster.u32 %r1, %st, %r2;"  \
@@ -107,6 +115,24 @@ static const struct {
     {"mov.u32 %r1, %clusterid.x; mov.u32 %r2, %cluster_ctarank; mov.u32 %r3, %cluster_nctarank;"
      "mad.lo.u32 %r0, %r1, 10, %r2; mad.lo.u32 %r0, %r0, 10, %r3;",
      cluster_place},
+    /* The last lane of each half gets nothing from its shuffle, and does not use it. */
+    {HALF_MASK "shfl.sync.down.b32 %r1, %t, 1, 31, %r2; and.b32 %r2, %t, 15;"
+               "setp.lt.u32 %p1, %r2, 15; selp.b32 %r0, %r1, 0, %p1;",
+     next_in_half},
+    {"ld.shared.u32 %r1, [%st]; add.u32 %r1, %r1, 1; selp.b32 %r0, %r1, 40, 0;", forty},
+    {FRAGMENT MATRIX_ROW
+     "st.shared.u32 [%st], %r2; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r1];",
+     first_tile_row},
+    {FRAGMENT MATRIX_ROW "st.shared.u32 [%st], %r2;"
+                         "ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%r0}, [%r1];",
+     first_tile_column},
+    {FRAGMENT MATRIX_ROW
+     "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r1], {%r2}; ld.shared.u32 %r0, [%st];",
+     first_tile_row},
+    {FRAGMENT MATRIX_ROW "stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%r1], {%r2};"
+                         "ld.shared.u32 %r0, [%st];",
+     first_tile_column},
+    {FRAGMENT "movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r2;", first_tile_column},
     {"mov.u32 %r0, %lanemask_lt;", lanes_below},
     {HALF_MASK "redux.sync.add.u32 %r0, %t, %r2;", sum_of_half},
     {EXTREMES("s32"), signed_extremes},
@@ -143,6 +169,36 @@ START_TEST(gives_each_thread_its_result)
     for (unsigned i = 0; i < BLOCKS * THREADS; i++)
         if (results[i / THREADS][i % THREADS] != kernels[_i].expected(i % THREADS, i / THREADS))
             ck_abort_msg("thread %u has %u", i, results[i / THREADS][i % THREADS]);
+}
+
+/* Lanes 0, 1 and 2 give the first three values, and every other lane gives the third too. */
+static const struct {
+    const char *operation;
+    uint32_t given[3], expected;
+} extremes[] = {
+    {"max", {0x80000000, 0, 0x80000000}, 0},
+    {"min", {0, 0x80000000, 0}, 0x80000000},
+    {"max", {0xffc00000, 0xbf800000, 0xc0000000}, 0xbf800000},
+    {"min", {0xffc00000, 0x7fc00000, 0x7fc00001}, 0x7fffffff},
+    {"min.NaN", {0x3f800000, 0xffc00000, 0}, 0x7fffffff},
+    {"max.abs", {0x3f800000, 0xc0000000, 0}, 0x40000000},
+    {"min.abs.NaN", {0x40000000, 0xbf800000, 0xff800000}, 0x3f800000},
+};
+
+START_TEST(a_warp_finds_its_extreme_float)
+{
+    char body[256];
+    uint32_t result = 1;
+    CUfunction function;
+
+    use_sm(100);
+    snprintf(body, sizeof body,
+             "min.u32 %%t, %%t, 2; mad.wide.u32 %%x, %%t, 4, %%x; ld.f32 %%r0, [%%x];"
+             "redux.sync.%s.f32 %%r0, %%r0, -1; st.f32 [%%y], %%r0;",
+             extremes[_i].operation);
+    ASSERT_OK(load_entry(kernel_text(100, body), "k", &function));
+    ASSERT_OK(run_on(function, (geometry){.threads = 32}, extremes[_i].given, 12, &result, 4));
+    ck_assert_uint_eq(result, extremes[_i].expected);
 }
 
 START_TEST(a_barrier_does_not_wait_for_exited_threads)
@@ -193,6 +249,7 @@ int main(void)
     TCase *sound = add_emulated_case(suite, "sound kernels");
 
     tcase_add_loop_test(sound, gives_each_thread_its_result, 0, COUNT_OF(kernels));
+    tcase_add_loop_test(sound, a_warp_finds_its_extreme_float, 0, COUNT_OF(extremes));
     tcase_add_test(sound, a_barrier_does_not_wait_for_exited_threads);
     tcase_add_test(sound, a_warp_may_spin_until_another_acts);
     tcase_add_test(sound, ids_have_three_dimensions);
