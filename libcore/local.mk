@@ -76,7 +76,7 @@ libcore_libinternals_la_SOURCES = \
 	libcore/tuning/trace.c \
 	libcore/tuning/trace.h
 libcore_libinternals_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore $(INIH_CFLAGS) $(XXHASH_CFLAGS)
-libcore_libinternals_la_CFLAGS = $(AM_CFLAGS) -fno-plt
+libcore_libinternals_la_CFLAGS = $(AM_CFLAGS) $(LTO_CFLAGS)
 libcore_libinternals_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
 # Only config_files.c knows where the library is installed.
@@ -85,7 +85,7 @@ libcore_libptxrt_la_SOURCES = libcore/config/config_files.c
 libcore_libptxrt_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/libcore \
 	-DDATADIR='"$(datadir)"' -DSYSCONFDIR='"$(sysconfdir)"'
 libcore_libptxrt_la_LIBADD = libcore/libinternals.la
-libcore_libptxrt_la_LDFLAGS = -version-info 1:0:1 -no-undefined \
+libcore_libptxrt_la_LDFLAGS = -version-info 1:0:1 -no-undefined $(LTO_CFLAGS) \
 	-Wl,--version-script=$(srcdir)/libcore/libptxrt.map
 EXTRA_libcore_libptxrt_la_DEPENDENCIES = libcore/libptxrt.map
 EXTRA_DIST += libcore/libptxrt.map

@@ -172,8 +172,8 @@ static ptxrt_status check_kernel_dtype(call *plan)
     const ptxrt_operand *operands = plan->operands;
     int first = -1;
 
-    FOR_EACH_BIT (i, plan->present) {
-        if (!(specs[i].flags & PTXRT_OPERAND_KERNEL_DTYPE) || operands[i].state != PTXRT_GIVEN)
+    FOR_EACH_BIT (i, plan->present & plan->kernel->of_kernel_dtype) {
+        if (operands[i].state != PTXRT_GIVEN)
             continue;
         if (first < 0)
             first = (int)i;

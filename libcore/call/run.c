@@ -255,8 +255,10 @@ static void begin_job(job *work, const char *kernel, const ptxrt_arg *args, size
     work->counts = NULL;
 }
 
-ptxrt_status ptxrt_run(ptxrt_device *device, const char *kernel, const ptxrt_arg *args,
-                       size_t arg_count, const ptxrt_run_options *options)
+/* Flattened, so that a warm call pays for no calls between the library's own steps. */
+__attribute__((flatten)) ptxrt_status ptxrt_run(ptxrt_device *device, const char *kernel,
+                                                const ptxrt_arg *args, size_t arg_count,
+                                                const ptxrt_run_options *options)
 {
     job work;
 

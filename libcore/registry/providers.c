@@ -40,6 +40,8 @@ static ptxrt_status digest_schema(provider *kernel, arena *memory)
             kernel->inputs |= 1U << i;
         if (spec->operands[i].flags & PTXRT_OPERAND_OUT)
             kernel->outputs |= 1U << i;
+        if (spec->operands[i].flags & PTXRT_OPERAND_KERNEL_DTYPE)
+            kernel->of_kernel_dtype |= 1U << i;
         if (!(spec->operands[i].flags & PTXRT_OPERAND_OPTIONAL))
             kernel->required_operands |= 1U << i;
     }

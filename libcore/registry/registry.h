@@ -25,7 +25,8 @@ typedef struct provider {
     const plugin *source;
     const char *full_name; /* "plugin/kernel" */
     uint32_t index;        /* among the plugin's kernels */
-    uint32_t inputs, outputs, required_operands, required_attributes; /* a bit for each */
+    /* A bit for each. */
+    uint32_t inputs, outputs, of_kernel_dtype, required_operands, required_attributes;
     ptxrt_attribute *defaults;
     /* Arguments are numbered as operands, and then from FIRST_ATTRIBUTE as attributes. */
     const char *names[FIRST_ATTRIBUTE + PTXRT_MAX_ATTRIBUTES];
