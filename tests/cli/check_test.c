@@ -51,7 +51,7 @@ static const script faulty_plugins[] = {
     BAD_PLUGIN("missing_entry", "examples   FAILED~entry"),
     BAD_PLUGIN("bad_ptx", "examples   FAILED~frobnicate"),
     {"fake_ptxas 'exit 1'; SAMPLE_FAULT=beyond_subset ptxrt check \"$SAMPLE\"", 1,
-     "examples   FAILED~pmevent~ptxas      FAILED"},
+     "examples   FAILED~wgmma~ptxas      FAILED"},
     BAD_PLUGIN("race", "examples   FAILED~race"),
     BAD_PLUGIN("overrun", "examples   FAILED~line"),
     BAD_PLUGIN("unwritten_output", "examples   FAILED~unwritten output"),
@@ -117,7 +117,7 @@ static const script values[] = {
 };
 
 static const script skips[] = {
-    {WITH_FAULT("beyond_subset"), 1, "examples   skipped~pmevent~not executed~--allow-skips"},
+    {WITH_FAULT("beyond_subset"), 1, "examples   skipped~wgmma~not executed~--allow-skips"},
     {WITH_FAULT("beyond_subset") " --json", 1,
      "'passed':false~'unexecuted':true}],'passed':false,'unexecuted':1,'findings':0"},
     {WITH_FAULT("beyond_subset") " --allow-skips", 0,

@@ -149,7 +149,7 @@ static const char *before_store(void)
 {
     if (has("block_order"))
         return "setp.eq.u32 p, own, 0;\n@p st.global.u8 [address], first;\nsetp.lt.u64 p, i, n;";
-    return has("beyond_subset") ? "pmevent 0;" : "";
+    return has("beyond_subset") ? "wgmma.fence.sync.aligned;" : "";
 }
 
 static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,

@@ -46,7 +46,7 @@ static const script kernels[] = {
     {ONLY("shares = on\\ncopy = on") "SAMPLE_FAULT=needs_sm_100 " ON_EMULATOR, 0,
      "sample/copy ~skipped: ~needs sm_100~shares/shares ~passed"},
     {ONLY("copy = on") "SAMPLE_FAULT=beyond_subset " ON_EMULATOR, 1,
-     "sample/copy ~skipped: ~pmevent~no kernel could be run"},
+     "sample/copy ~skipped: ~wgmma~no kernel could be run"},
 };
 
 SCRIPT_TEST(hosts)

@@ -154,7 +154,7 @@ static const char *spoil_value(const variant *key, const ptxrt_target *target)
         return "mul.f32 value, value, sum;\nlg2.approx.f32 value, value;\nsqrt.rn.f32 value, "
                "value;";
     if (has("unknown_in_f64") && key->is_f64)
-        return "pmevent 0;";
+        return "wgmma.fence.sync.aligned;";
     return is_wrong ? "add.f32 value, value, value;" : "";
 }
 
