@@ -167,9 +167,15 @@ class Module(torch.nn.Module):
         return self.function(x)
 
 
+def jit_trace(function):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    return torch.jit.trace(function, (X,))
+
+
 make_fx = importlib.import_module("torch.fx.experimental.proxy_tensor").make_fx
 TRACERS = {
-    "jit": lambda f: torch.jit.trace(f, (X,)),
+    "jit": jit_trace,
     "make_fx": lambda f: make_fx(f)(X),
     "make_fx before dispatch": lambda f: make_fx(f, pre_dispatch=True)(X),
     "export": lambda f: torch.export.export(Module(f), (X,)).module(),
@@ -192,11 +198,11 @@ def test_a_trace_is_right(softmax, tracer):
         torch.testing.assert_close(TRACERS[tracer](function)(X + X), (X * 4).softmax(-1))
 
 
-def test_a_trace_sees_a_write():
+@pytest.mark.parametrize("tracer", ["jit", "make_fx", "export", "functionalize"])
+def test_a_trace_sees_a_write(tracer):
     def function(x):
         y = torch.zeros_like(x)
         ptxrt.softmax(x, out=y[:], **EMULATED)
         return y + 1
 
-    for tracer in ("jit", "make_fx", "export", "functionalize"):
-        torch.testing.assert_close(TRACERS[tracer](function)(-X), (-X).softmax(-1) + 1)
+    torch.testing.assert_close(TRACERS[tracer](function)(-X), (-X).softmax(-1) + 1)

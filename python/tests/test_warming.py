@@ -12,7 +12,7 @@ import ptxrt
 COMMAND = shutil.which("ptxrt", path=Path(__file__).parents[2] / "build/tools") or shutil.which(
     "ptxrt"
 )
-LIBRARY = Path(ptxrt.__file__).parent / "lib/libptxrt.so.1"
+LIBRARY = Path(ptxrt.__file__).parent / "lib/libptxrt.so.0"
 PROGRAM = """
     import concurrent.futures, os
     base = np.ones((6, 67), "f4")
