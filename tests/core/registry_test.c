@@ -3,11 +3,9 @@
 #include "support/toy_call.h"
 
 #include <dlfcn.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #define SEARCH "[search]\npath = plugins\n"
@@ -286,37 +284,20 @@ START_TEST(two_plugins_with_one_key_each_run_their_own_kernel)
 }
 END_TEST
 
-/* Links to one file, so that the system's loader loads only once and the time is ours. */
-static double seconds_to_open(int plugins)
+/* bench/overhead/instructions holds the cost of this in proportion to the plugins. */
+START_TEST(thousands_of_plugins_offer_one_kernel_in_order)
 {
-    double least = INFINITY;
-    struct timespec begun, ended;
+    enum { LINKS = 2000 };
+    const ptxrt_kernel_info *last;
     char path[32];
 
-    for (int i = count_files("plugins/many_*.so"); i < plugins; i++) {
+    copy_file(TOY_PLUGIN, "plugins/toy.so");
+    for (int i = 0; i < LINKS; i++) {
         snprintf(path, sizeof path, "plugins/many_%d.so", i);
         ck_assert_int_eq(symlink("toy.so", path), 0);
     }
-    for (int round = 0; round < 3; round++) {
-        stop();
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &begun);
-        EXPECT_OK(open_configured(SEARCH, &test_runtime));
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ended);
-        least = fmin(least, (double)(ended.tv_sec - begun.tv_sec) +
-                                1e-9 * (double)(ended.tv_nsec - begun.tv_nsec));
-    }
-    return least;
-}
-
-START_TEST(opening_takes_time_in_proportion_to_the_plugins)
-{
-    const ptxrt_kernel_info *last;
-
-    copy_file(TOY_PLUGIN, "plugins/toy.so");
-    double few = seconds_to_open(400), many = seconds_to_open(4000);
-    printf("400 plugins open in %.1f ms, and 4000 in %.1f ms\n", 1e3 * few, 1e3 * many);
-    ck_assert_double_lt(many, 25 * few);
-    EXPECT_OK(ptxrt_kernel_find(test_runtime, "scale", 4000, &last));
+    EXPECT_OK(open_configured(SEARCH, &test_runtime));
+    EXPECT_OK(ptxrt_kernel_find(test_runtime, "scale", LINKS, &last));
     ck_assert_str_eq(last->plugin->name, "toy");
 }
 END_TEST
@@ -337,6 +318,6 @@ int main(void)
     tcase_add_test(tests, the_application_s_files_come_just_before_the_built_in_ones);
     tcase_add_test(tests, checks_the_options_of_opening);
     tcase_add_test(tests, two_plugins_with_one_key_each_run_their_own_kernel);
-    tcase_add_test(tests, opening_takes_time_in_proportion_to_the_plugins);
+    tcase_add_test(tests, thousands_of_plugins_offer_one_kernel_in_order);
     return run_suite(suite);
 }
