@@ -16,7 +16,8 @@ cli_tests = \
 	tests/cli/no_driver_test \
 	tests/cli/prebuilt_test \
 	tests/cli/rounding_test \
-	tests/cli/selftest_test
+	tests/cli/selftest_test \
+	tests/cli/timing_input_test
 check_PROGRAMS += $(cli_tests)
 TESTS += $(cli_tests)
 
@@ -34,6 +35,8 @@ tests_cli_rounding_test_CPPFLAGS = $(test_cppflags) $(tools_cppflags)
 tests_cli_rounding_test_LDADD = tools/libinput.la libcore/libptxrt.la $(test_libs)
 tests_cli_selftest_test_CPPFLAGS = $(test_cppflags)
 tests_cli_selftest_test_LDADD = $(script_libs)
+tests_cli_timing_input_test_CPPFLAGS = $(tests_cli_rounding_test_CPPFLAGS)
+tests_cli_timing_input_test_LDADD = $(tests_cli_rounding_test_LDADD)
 
 # Built only on request, with clang: docs/command.md has the commands.
 EXTRA_PROGRAMS += tests/cli/fuzz_npy tests/cli/fuzz_operands

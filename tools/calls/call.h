@@ -112,6 +112,9 @@ ptxrt_status call_shape_outputs(call *request);
 
 /* Gives each input its host data. */
 bool call_load(call *request);
+/* The same, but the smaller random floats are mild. They are mostly settings, and a kernel may do
+ * less for an odd one, as sampling does for a temperature below 0. */
+bool call_load_for_timing(call *request);
 bool call_load_input(const call *request, operand *item);
 
 /* Gives `values`, of any shape, the constant or the random data that the operand asks for. */

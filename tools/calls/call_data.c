@@ -118,8 +118,7 @@ bool call_shape(call *request)
     return call_shape_inputs(request) && call_shape_outputs(request) == PTXRT_OK;
 }
 
-/* Integer operands are mostly lengths or indices along the float input's last axis. */
-static int64_t random_integer_bound(const call *request)
+static const tensor *largest_input(const call *request)
 {
     const tensor *largest = NULL;
 
@@ -128,6 +127,14 @@ static int64_t random_integer_bound(const call *request)
         if (is_input(item) && (!largest || tensor_count(&item->host) > tensor_count(largest)))
             largest = &item->host;
     }
+    return largest;
+}
+
+/* Integer operands are mostly lengths or indices along the float input's last axis. */
+static int64_t random_integer_bound(const call *request)
+{
+    const tensor *largest = largest_input(request);
+
     return largest && largest->rank ? largest->shape[largest->rank - 1] : 1;
 }
 
@@ -159,5 +166,18 @@ bool call_load(call *request)
         if (is_input(item) && !call_load_input(request, item))
             return fail_in_operand(item);
     }
+    return true;
+}
+
+bool call_load_for_timing(call *request)
+{
+    const tensor *largest = largest_input(request);
+
+    if (!call_load(request))
+        return false;
+    for (operand *item = request->operands; item < operands_end(request); item++)
+        if (is_input(item) && item->source == FROM_RANDOM && dtype_is_float(item->host.dtype) &&
+            tensor_count(&item->host) < tensor_count(largest))
+            tensor_make_mild(&item->host);
     return true;
 }

@@ -78,6 +78,8 @@ static assembly read_log(int log, assembly_outcome outcome)
     assembly made = {.outcome = outcome};
     ssize_t length = pread(log, made.log, sizeof made.log - 1, 0);
 
+    while (length > 0 && made.log[length - 1] == '\n')
+        length--;
     made.log[MAX(length, 0)] = '\0';
     if (outcome == ASSEMBLY_REFUSED &&
         (strstr(made.log, "option 'gpu-name'") || strstr(made.log, "Unsupported .version")))

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 typedef struct sighting {
     const char *output; /* NULL for none */
@@ -24,19 +25,12 @@ static sighting find_nan(const results *got)
     return seen;
 }
 
-/* Floats go between 1/8 and 7/8, and all else becomes 1: a length, an index, or true. */
-static bool make_mild(const tensor *from, tensor *mild)
+static void copy_as_mild(const tensor *from, tensor *mild)
 {
-    int64_t count = tensor_count(from);
-
     if (!tensor_allocate_data(mild))
-        return false;
-    for (int64_t i = 0; i < count; i++) {
-        long double size = fminl(fabsl(element_get(from->dtype, from->data, i)), 2);
-        element_set(from->dtype, mild->data, i,
-                    dtype_is_float(from->dtype) ? (1 + 3 * size) / 8 : 1);
-    }
-    return true;
+        allocated(NULL);
+    memcpy(mild->data, from->data, tensor_bytes(from));
+    tensor_make_mild(mild);
 }
 
 static sighting find_nan_from_mild_input(checker *self, const example *sample, ptxrt_device *device,
@@ -48,8 +42,8 @@ static sighting find_nan_from_mild_input(checker *self, const example *sample, p
 
     for (size_t i = 0; i < request->operand_count; i++) {
         kept[i] = request->operands[i].host;
-        if (is_input(&request->operands[i]) && !make_mild(&kept[i], &request->operands[i].host))
-            allocated(NULL);
+        if (is_input(&request->operands[i]))
+            copy_as_mild(&kept[i], &request->operands[i].host);
     }
     *outcome = trial_run(self, sample, (setting){.device = device, .once = true}, &got);
     sighting seen = find_nan(&got);

@@ -109,7 +109,7 @@ bool rig_create(rig *bench, ptxrt_device *device, call *request, uint64_t least_
     *bench = (rig){.held.device = device,
                    .sets = count_sets(device, request, least_bytes),
                    .copy_bytes = howmany(least_bytes, 2)};
-    return call_load(request) && (bench->gpu = gpu_driver_open(device)) &&
+    return call_load_for_timing(request) && (bench->gpu = gpu_driver_open(device)) &&
            buffers_create(&bench->held, device, request, bench->sets + spare_sets) &&
            succeeded(ptxrt_alloc(device, 2 * bench->sets * buffer_pitch(bench->copy_bytes),
                                  &bench->copies));

@@ -3,6 +3,7 @@
 #include "failure.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -124,6 +125,17 @@ void tensor_fill_random(tensor *array, const char *seed, int64_t bound)
             element_set(array->dtype, array->data, i, (double)(drawn >> 7) * 0x1p-22 - 2);
         else
             element_set(array->dtype, array->data, i, bound > 1 ? drawn % bound : 0);
+    }
+}
+
+void tensor_make_mild(tensor *array)
+{
+    int64_t count = tensor_count(array);
+
+    for (int64_t i = 0; i < count; i++) {
+        long double size = fminl(fabsl(element_get(array->dtype, array->data, i)), 2);
+        element_set(array->dtype, array->data, i,
+                    dtype_is_float(array->dtype) ? (1 + 3 * size) / 8 : 1);
     }
 }
 

@@ -38,6 +38,9 @@ void tensor_fill_constant(tensor *array, long double value);
 /* Floats in [-2, 2), the same in each dtype but for rounding; integers in [0, bound);
  * bools true or false. */
 void tensor_fill_random(tensor *array, const char *seed, int64_t bound);
+/* Moves floats to between 1/8 and 7/8, where nearly every function is defined. All else becomes 1:
+ * a length, an index, or true. */
+void tensor_make_mild(tensor *array);
 
 /* Where row-major element number `index` lies under `strides`, in elements. */
 int64_t tensor_offset(const tensor *array, const int64_t *strides, int64_t index);
