@@ -60,7 +60,7 @@ static integer parse_term(parser *p, int depth)
     integer value = {32, false};
 
     if (depth > MAX_NESTING)
-        reject(p, "the expression nests deeper than the limit of %d", MAX_NESTING);
+        reject_routine(p, "the expression nests deeper than the limit of %d", MAX_NESTING);
     if (accept_token(p, "(")) {
         value = parse_expression(p, 1, depth + 1);
         if (!accept_token(p, ")"))

@@ -90,8 +90,8 @@ element parse_element(parser *p)
 
 static _Noreturn void reject_size(parser *p, state_space space)
 {
-    reject(p, "the %s are over the limit of %u bytes", spaces[space].what,
-           spaces[space].most_bytes);
+    reject_routine(p, "the %s are over the limit of %u bytes", spaces[space].what,
+                   spaces[space].most_bytes);
 }
 
 symbol *parse_variable(parser *p, state_space space, bool is_extern)
@@ -138,8 +138,8 @@ static variable *place(parser *p, state_space space, variable added)
     layout *all = &p->routine->spaces[space];
 
     if (all->count == MAX_VARIABLES)
-        reject(p, "there are too many %s: the limit is %d", spaces[space].what,
-               MAX_VARIABLES - (space == SHARED));
+        reject_routine(p, "there are too many %s: the limit is %d", spaces[space].what,
+                       MAX_VARIABLES - (space == SHARED));
     if (!add_variable(all, space, added))
         reject_size(p, space);
     return &all->variables[all->count - 1];

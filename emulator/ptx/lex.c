@@ -41,15 +41,13 @@ void reject(parser *p, const char *format, ...)
     longjmp(*p->escape, 1);
 }
 
-void reject_unsupported(parser *p, const char *format, ...)
+void reject_routine(parser *p, const char *format, ...)
 {
-    char cause[MESSAGE_BYTES / 4];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    vsnprintf(p->message, MESSAGE_BYTES, format, arguments);
     va_end(arguments);
-    snprintf(p->message, MESSAGE_BYTES, "%s " OUTSIDE_SUBSET, cause);
     p->is_outside_subset = true;
     longjmp(*p->escape, 1);
 }

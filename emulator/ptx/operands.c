@@ -364,7 +364,7 @@ static void parse_arguments(parser *p, bool are_results, operand_list *list)
         return;
     do {
         if (list->count > MAX_ARGUMENTS)
-            reject(p, "there are more arguments than the limit of %d", MAX_ARGUMENTS);
+            reject_routine(p, "there are more arguments than the limit of %d", MAX_ARGUMENTS);
         add(list, parse_argument(p, are_results));
     } while (accept_token(p, ","));
     expect(p, ")");

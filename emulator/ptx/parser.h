@@ -102,9 +102,11 @@ typedef struct parser {
 /* lex.c */
 void describe_line(char *message, const char *text, uint32_t line, const char *cause);
 _Noreturn void reject(parser *p, const char *format, ...) PRINTF_LIKE(2);
-/* For PTX that may be right. It leaves only the cause and OUTSIDE_SUBSET in the message: finding a
- * line takes time, and a module may have many such entries. */
-_Noreturn void reject_unsupported(parser *p, const char *format, ...) PRINTF_LIKE(2);
+/* For PTX that may be right, so the module's other routines are kept. It leaves only the cause in
+ * the message: finding a line takes time, and a module may have many such routines. */
+_Noreturn void reject_routine(parser *p, const char *format, ...) PRINTF_LIKE(2);
+#define reject_unsupported(p, format, ...)                                                         \
+    reject_routine(p, format " " OUTSIDE_SUBSET, ##__VA_ARGS__)
 _Noreturn void reject_unexpected(parser *p, const char *wanted);
 _Noreturn void reject_directive(parser *p);
 _Noreturn void reject_for_memory(parser *p);

@@ -78,7 +78,7 @@ static void parse_body(parser *p)
         start_statement(p);
         if (accept_token(p, "{")) {
             if (++depth > MAX_NESTING)
-                reject(p, "braces nest deeper than the limit of %d", MAX_NESTING);
+                reject_routine(p, "braces nest deeper than the limit of %d", MAX_NESTING);
             open_scope(p);
         } else if (accept_token(p, "}")) {
             depth--;
@@ -166,7 +166,7 @@ static void parse_function_parameters(parser *p, operand_list *list, bool is_wri
         return;
     do {
         if (list->count == MAX_ARGUMENTS)
-            reject(p, "there are more parameters than the limit of %d", MAX_ARGUMENTS);
+            reject_routine(p, "there are more parameters than the limit of %d", MAX_ARGUMENTS);
         list->at[list->count] = parse_function_parameter(p);
         list->at[list->count++].written = is_written;
     } while (accept_token(p, ","));

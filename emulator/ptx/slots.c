@@ -144,5 +144,6 @@ void assign_slots(parser *p)
     if (!r->slot_count)
         reject_for_memory(p);
     if (r->slot_count > MAX_LIVE_REGISTERS)
-        reject(p, "more registers are live at once than the limit of %d", MAX_LIVE_REGISTERS);
+        reject_routine(p, "more registers are live at once than the limit of %d",
+                       MAX_LIVE_REGISTERS);
 }

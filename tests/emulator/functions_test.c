@@ -131,14 +131,21 @@ START_TEST(a_mistake_is_named)
     assert_fault_says(faulty[_i].words);
 }
 
-START_TEST(an_entry_outside_the_subset_is_refused_alone)
+static const struct {
+    const char *entry, *words;
+} others[] = {
+    {".entry other() { { wgmma.fence.sync.aligned; } }", "outside the emulator's subset"},
+    {".entry other(.param .b8 large[8000]) {}", "line 4: the parameters are over the limit"},
+    {".entry other() { .local .b8 large[100000]; }", "local variables are over the limit"},
+};
+
+START_TEST(an_entry_that_cannot_run_is_refused_alone)
 {
-    char *text = module_text(".entry product() { { wgmma.fence.sync.aligned; } }", "");
+    char *text = module_text(others[_i].entry, "");
     CUfunction function;
 
     ASSERT_OK(load_entry(text, "k", &function));
-    ASSERT_REFUSED(load_entry(text, "product", &function), CUDA_ERROR_INVALID_PTX,
-                   "outside the emulator's subset");
+    ASSERT_REFUSED(load_entry(text, "other", &function), CUDA_ERROR_INVALID_PTX, others[_i].words);
     free(text);
 }
 
@@ -193,7 +200,7 @@ int main(void)
 
     tcase_add_loop_test(all, gives_each_thread_its_result, 0, COUNT_OF(sound));
     tcase_add_loop_test(all, a_mistake_is_named, 0, COUNT_OF(faulty));
-    tcase_add_test(all, an_entry_outside_the_subset_is_refused_alone);
+    tcase_add_loop_test(all, an_entry_that_cannot_run_is_refused_alone, 0, COUNT_OF(others));
     tcase_add_loop_test(all, printf_prints_what_c_would, 0, COUNT_OF(prints));
     return run_suite(suite);
 }
