@@ -119,6 +119,7 @@ COLD static ptxrt_status renew(ptxrt_device *device, const context_life *dead)
 static inline ptxrt_status begin_visit(ptxrt_device *device, visit *stay, CUcontext *current)
 {
     *stay = (visit){.device = device, .life = atomic_load(&device->primary)};
+    *current = NULL;
     if (!device_is_usable(device))
         return device_fail_unusable(device);
     return DRIVER_CALL(device->api, cuCtxGetCurrent, current);

@@ -227,8 +227,10 @@ void ptxrt_close(ptxrt_runtime *runtime)
 {
     if (!runtime)
         return;
-    while (runtime->devices)
-        ptxrt_device_close(runtime->devices);
+    for (ptxrt_device *device = runtime->devices, *next; device; device = next) {
+        next = device->next;
+        destroy(device);
+    }
     runtime_free(runtime);
 }
 

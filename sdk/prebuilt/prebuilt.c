@@ -81,8 +81,9 @@ ptxrt_status ptx_prebuilt_validate(const ptxrt_call *call, ptxrt_host *host)
         uint32_t dtype = spec->dtypes >> x->dtype & 1 ? x->dtype : ffsll(spec->dtypes) - 1U;
         uint32_t rank = kind == PTX_PER_COLUMN ? 1 : x->rank - (kind == PTX_PER_ROW);
         const int64_t *shape = x->shape + (kind == PTX_PER_COLUMN ? x->rank - 1 : 0);
-        if (spec->flags & PTXRT_OPERAND_IN && (item->dtype != dtype || item->rank != rank ||
-                                               memcmp(item->shape, shape, rank * sizeof *shape)))
+        if (spec->flags & PTXRT_OPERAND_IN &&
+            (item->dtype != dtype || item->rank != rank ||
+             memcmp(item->shape, shape, rank * sizeof *shape) != 0))
             return PASS_ON("%s must be %s, of shape %s", spec->name, ptxrt_dtype_name(dtype),
                            ptx_show_shape(rank, shape).text);
         if (spec->flags & PTXRT_OPERAND_OUT)

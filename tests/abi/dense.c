@@ -4,7 +4,7 @@
 int main(void)
 {
     static const float logits[2][3] = {{0, 0, 0}, {1, 2, 3}};
-    float sums[2];
+    float sums[2] = {-1, -1};
     size_t rows = 2;
     unsigned columns = 3;
     ptxrt_runtime *runtime;

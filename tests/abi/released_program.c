@@ -54,7 +54,7 @@ static void read_listings(void)
 static void call_a_released_plugin(void)
 {
     float elements[6] = {0};
-    double facts[ECHO_FACTS];
+    double facts[ECHO_FACTS] = {0};
     int64_t shape[] = {2, 3}, fact_count = ECHO_FACTS;
     DLTensor x = {elements, {kDLCPU, 0}, 2, ptxrt_dtype_to_dlpack(PTXRT_F32), shape, NULL, 0};
     DLTensor y = {facts, {kDLCPU, 0}, 1, ptxrt_dtype_to_dlpack(PTXRT_F64), &fact_count, NULL, 0};

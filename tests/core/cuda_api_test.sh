@@ -18,11 +18,13 @@ cd "$work"
 # Where a function takes an enum, we pass an int.
 enums='CUdevice_attribute|CUjit_option|CUjitInputType|CUfunction_attribute|CUmemPool_attribute'
 enums="$enums|CUstreamCaptureMode|CUstreamCaptureStatus"
-cc -E -P "$toolkit" | sed -E "/cuGetErrorString/,\$ s/\\b($enums)\\b/int/g" >theirs.h
-# Newer headers hide the form that CUDA 12.0 has.
-sed -n 's/CUDAAPI \(cuCtxCreate_v2(.*;\)/\1/p' "$toolkit" >>theirs.h
-cc -E -dM "$toolkit" | grep '^#define CU_[A-Z_]* ' >>theirs.h
-cc -E -dM "$ours" | grep -E '^#define CUDA_(CONSTANTS|[A-Z_]*FUNCTIONS)\(' >>theirs.h
+{
+    cc -E -P "$toolkit" | sed -E "/cuGetErrorString/,\$ s/\\b($enums)\\b/int/g"
+    # Newer headers hide the form that CUDA 12.0 has.
+    sed -n 's/CUDAAPI \(cuCtxCreate_v2(.*;\)/\1/p' "$toolkit"
+    cc -E -dM "$toolkit" | grep '^#define CU_[A-Z_]* '
+    cc -E -dM "$ours" | grep -E '^#define CUDA_(CONSTANTS|[A-Z_]*FUNCTIONS)\('
+} >theirs.h
 
 cat >facts.c <<'END'
 #include HEADER

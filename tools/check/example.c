@@ -21,7 +21,7 @@ call *example_call(const checker *self, const ptxrt_kernel_info *kernel, const c
 void example_free(example *sample)
 {
     call_destroy(sample->request);
-    free(sample->spelling);
+    free(sample->spelling); /* NOLINT(clang-analyzer-unix.Malloc): it is cleared below */
     *sample = (example){0};
 }
 
@@ -155,7 +155,7 @@ bool example_convert(checker *self, const example *model, const char *name, uint
     size_t findings = self->log->finding_count;
 
     *made = (example){0};
-    for (company i = 0; i < COMPANY_COUNT && self->log->finding_count == findings; i++) {
+    for (company i = 0; first && i < COMPANY_COUNT && self->log->finding_count == findings; i++) {
         call *edited = example_edit(self, model);
         /* The lead takes along as many as it can, and any other input as few. */
         convert(edited, first, dtype, first == example_lead(model) ? i : TIED_TO_IT - i);

@@ -70,7 +70,8 @@ static bool output_agrees(checker *self, const char *name, const tensor *got, co
 {
     int64_t count = tensor_count(got), first = -1, differing = 0;
 
-    if (got->rank != wanted->rank || memcmp(got->shape, wanted->shape, got->rank * sizeof count))
+    if (got->rank != wanted->rank ||
+        memcmp(got->shape, wanted->shape, got->rank * sizeof count) != 0)
         return check_finding(self, expected->remedy, "%s is %s, but %s %s", name,
                              tensor_describe(got).text, tensor_describe(wanted).text,
                              expected->source);

@@ -52,6 +52,7 @@ static bool agrees(const operand *item, const expectation *rule)
     int64_t count = tensor_count(got);
 
     for (int64_t i = 0; i < count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each run downloads it */
         if (memcmp((char *)got->data + i * size, (char *)rule->values.data + i * size, size) == 0)
             continue;
         long double value = element_get(got->dtype, got->data, i);

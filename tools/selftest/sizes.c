@@ -150,7 +150,7 @@ static void consider_size(search *state, const example *model, uint32_t axis, in
     bool is_derived = false;
 
     for (size_t i = 0; !is_derived && i < LENGTH_OF(most_of_others); i++) {
-        int64_t shape[PTXRT_MAX_RANK];
+        int64_t shape[PTXRT_MAX_RANK] = {0};
         double count = 1;
         example resized = {0};
         for (uint32_t j = 0; j < lead->rank; j++) {
@@ -188,7 +188,7 @@ void visit_sizes(selftest *self, const ptxrt_kernel_info *kernel, call_visitor *
         if (!sample.request)
             state.go_on = check_finding(&self->check, "Tell the plugin's author.",
                                         "its own example is refused: %s", failure_message());
-        if (state.go_on)
+        else if (state.go_on)
             consider(&state, &sample);
         if (state.go_on && count < MAX_EXAMPLES)
             models[count++] = sample;

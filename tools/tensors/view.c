@@ -37,6 +37,7 @@ bool view_measure(const tensor *array, const view *layout, extent *needed)
 
     for (uint32_t axis = 0; fits && layout->has_strides && count && axis < array->rank; axis++)
         fits = reach(array->shape[axis] - 1, layout->strides[axis], &lowest, &highest);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): only an unknown dtype has no bytes */
     if (!fits || lowest < -LARGEST_REACH / size || highest >= LARGEST_REACH / size)
         return fail("%s is too large: it reaches across more than 2^60 bytes",
                     view_describe(array, layout).text);
