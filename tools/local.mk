@@ -39,6 +39,7 @@ tools_ptxrt_SOURCES = \
 	tools/check/example.c tools/check/example.h \
 	tools/check/expected.c \
 	tools/check/journal.c tools/check/journal.h \
+	tools/check/linking.c \
 	tools/check/nan.c \
 	tools/check/optional.c \
 	tools/check/probe.c tools/check/probe.h \

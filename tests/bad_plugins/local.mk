@@ -12,6 +12,7 @@ check_LTLIBRARIES += \
 	tests/bad_plugins/race.la \
 	tests/bad_plugins/short_struct.la \
 	tests/bad_plugins/sound.la \
+	tests/bad_plugins/unlinked.la \
 	tests/bad_plugins/unshaped_output.la \
 	tests/bad_plugins/unwritten_output.la
 tests_bad_plugins_absurd_launch_la_LDFLAGS = $(test_module_flags)
@@ -26,6 +27,7 @@ tests_bad_plugins_overrun_la_LDFLAGS = $(test_module_flags)
 tests_bad_plugins_race_la_LDFLAGS = $(test_module_flags)
 tests_bad_plugins_short_struct_la_LDFLAGS = $(test_module_flags)
 tests_bad_plugins_sound_la_LDFLAGS = $(test_module_flags)
+tests_bad_plugins_unlinked_la_LDFLAGS = $(test_module_flags)
 tests_bad_plugins_unshaped_output_la_LDFLAGS = $(test_module_flags)
 tests_bad_plugins_unwritten_output_la_LDFLAGS = $(test_module_flags)
 EXTRA_DIST += tests/bad_plugins/copy_kernel.h

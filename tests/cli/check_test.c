@@ -47,6 +47,7 @@ static const script faulty_plugins[] = {
     BAD_PLUGIN("null_function", "load       FAILED"),
     BAD_PLUGIN("bad_schema", "load       FAILED"),
     BAD_PLUGIN("unshaped_output", "load       FAILED~did not shape"),
+    BAD_PLUGIN("unlinked", "load       FAILED~it uses cbrt without linking"),
     BAD_PLUGIN("absurd_launch", "examples   FAILED"),
     BAD_PLUGIN("missing_entry", "examples   FAILED~entry"),
     BAD_PLUGIN("bad_ptx", "examples   FAILED~frobnicate"),

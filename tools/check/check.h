@@ -9,6 +9,9 @@ typedef void stage_fn(checker *self);
 stage_fn check_schemas, check_purity, check_examples, check_variations, check_expected,
     check_refusals, check_ptxas, check_gpu;
 
+/* A part of the load stage. */
+void check_linking(checker *self);
+
 /* Runs a loaded call on the emulator, aligned, and makes a baseline of its results, which the
  * caller frees. They must hold no NaN, and be those of any built-in kernel of the same name. */
 verdict examine_call(checker *self, const example *sample, baseline *made);

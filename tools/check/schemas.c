@@ -71,4 +71,5 @@ void check_schemas(checker *self)
     }
     if (self->log->steps == 0)
         check_finding(self, "List the kernels in the description.", "it offers no kernel");
+    check_linking(self);
 }
