@@ -83,8 +83,8 @@ static void count_traffic(region *r, const access *wanted, unsigned lane_count)
     r->wide_bytes += wanted->bytes >= WIDE_BYTES ? bytes : 0;
 }
 
-static void check_inside(warp *w, const access *wanted, unsigned lane, uint64_t address,
-                         const variable *inside)
+static inline void check_inside(warp *w, const access *wanted, unsigned lane, uint64_t address,
+                                const variable *inside)
 {
     if ((address & (wanted->alignment - 1)) || address < inside->address ||
         address + wanted->bytes > inside->address + inside->bytes)
@@ -177,8 +177,8 @@ static bool resolve_together(warp *w, const access *wanted, lane_mask lanes, con
     return false;
 }
 
-static variable find_variable(warp *w, const access *wanted, unsigned lane, state_space space,
-                              uint64_t address)
+static inline const variable *find_variable(warp *w, const access *wanted, unsigned lane,
+                                            state_space space, uint64_t address)
 {
     const cluster *c = w->cluster;
     const layout *all = &c->kernel->spaces[space];
@@ -187,12 +187,9 @@ static variable find_variable(warp *w, const access *wanted, unsigned lane, stat
     if (index >= all->count)
         report_stray(w, wanted, lane, address, space == PARAM ? "param" : "shared");
 
-    variable found = all->variables[index];
-    if (space == SHARED && index == DYNAMIC_SHARED) {
-        found.offset = c->dynamic_shared_offset;
-        found.bytes = c->job->shape.dynamic_shared_bytes;
-    }
-    check_inside(w, wanted, lane, address, &found);
+    const variable *found =
+        space == SHARED && index == DYNAMIC_SHARED ? &c->dynamic_shared : &all->variables[index];
+    check_inside(w, wanted, lane, address, found);
     return found;
 }
 
@@ -211,7 +208,8 @@ static void visit_block(warp *w, const access *wanted, unsigned lane, block *own
     }
 }
 
-static shared_place find_shared(warp *w, const access *wanted, unsigned lane, uint64_t address)
+static inline shared_place find_shared(warp *w, const access *wanted, unsigned lane,
+                                       uint64_t address)
 {
     block *owner = w->block;
 
@@ -226,8 +224,8 @@ static shared_place find_shared(warp *w, const access *wanted, unsigned lane, ui
         address &= low_bits(RANK_SHIFT);
     }
 
-    variable inside = find_variable(w, wanted, lane, SHARED, address);
-    return (shared_place){owner, inside, inside.offset + (address - inside.address)};
+    const variable *inside = find_variable(w, wanted, lane, SHARED, address);
+    return (shared_place){owner, inside, inside->offset + (address - inside->address)};
 }
 
 shared_place locate_shared(warp *w, const access *wanted, unsigned lane)
@@ -246,7 +244,9 @@ static uint8_t *resolve_shared(warp *w, const access *wanted, unsigned lane, uin
     if (place.owner != w->block)
         visit_block(w, wanted, lane, place.owner);
     check_shared_access(w, wanted, lane, &place);
-    note_shared_word(&w->cluster->request, lane, place.owner->rank, place.offset);
+    w->cluster->request.shared_lanes |= LANE(lane);
+    if (w->cluster->job->counts_requests)
+        note_shared_word(&w->cluster->request, lane, place.owner->rank, place.offset);
     return place.owner->shared + place.offset;
 }
 
@@ -263,12 +263,12 @@ static uint8_t *resolve_local(warp *w, const access *wanted, unsigned lane, uint
 
 static uint8_t *resolve_parameter(warp *w, const access *wanted, unsigned lane, uint64_t address)
 {
-    variable inside = find_variable(w, wanted, lane, PARAM, address);
+    const variable *inside = find_variable(w, wanted, lane, PARAM, address);
 
     if (wanted->kind != LOAD)
         fault(w, wanted->in, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
-              "%s in parameter '%.64s', which is not writable", verb(wanted), inside.name);
-    return w->cluster->job->parameters + inside.offset + (address - inside.address);
+              "%s in parameter '%.64s', which is not writable", verb(wanted), inside->name);
+    return w->cluster->job->parameters + inside->offset + (address - inside->address);
 }
 
 state_space space_of(uint64_t generic)

@@ -85,7 +85,7 @@ static uint64_t worst_result(const instruction *in, int sign, double a, double b
     return sign * (float_value(worst, type) - float_value(nearest, type)) > 0 ? worst : nearest;
 }
 
-static uint64_t flushed(const instruction *in, uint64_t bits)
+static inline uint64_t flushed(const instruction *in, uint64_t bits)
 {
     return in->flags & FTZ ? flush_subnormal(bits, element_type(in->type)) : bits;
 }

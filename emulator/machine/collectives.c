@@ -107,8 +107,7 @@ static void run_offer(warp *w, const instruction *in, lane_mask lanes)
     row spare;
     const uint64_t *values = read_row(w, &in->operands[in->operands[1].written ? 2 : 1], spare);
 
-    for (EACH_LANE(lane, lanes))
-        w->offered[lane] = values[lane];
+    copy_lanes(w->offered, values, lanes);
     if (lanes == w->live)
         w->loads_finished = ++w->time;
     run_collective(w, in, lanes);
@@ -150,6 +149,22 @@ __attribute__((always_inline)) static inline void shuffle(warp *w, const instruc
             shuffle_undefined(w, in, lane, from);
     }
     write_mask(w, &in->operands[1], in_range, lanes);
+}
+
+/* Reductions mostly shuffle a whole warp by a constant, where every partner is there. */
+static void shuffle_butterfly(warp *w, const instruction *in, lane_mask lanes)
+{
+    const operand *b = &in->operands[3], *c = &in->operands[4];
+    uint64_t *out = w->registers[in->operands->index];
+
+    if (!is_whole_warp(in, lanes) || w->holds_undefined || b->kind != IMMEDIATE ||
+        c->kind != IMMEDIATE || c->value != LANES - 1) {
+        shuffle(w, in, lanes, BUTTERFLY);
+        return;
+    }
+    for (unsigned lane = 0, flip = b->value % LANES; lane < LANES; lane++)
+        out[lane] = w->offered[lane ^ flip];
+    write_mask(w, &in->operands[1], ALL_LANES, lanes);
 }
 
 static void run_vote(warp *w, const instruction *in, lane_mask lanes)
@@ -259,7 +274,6 @@ static void elect_leader(warp *w, const instruction *in, lane_mask lanes)
 
 FINISH(shuffle_up, shuffle, UP)
 FINISH(shuffle_down, shuffle, DOWN)
-FINISH(shuffle_butterfly, shuffle, BUTTERFLY)
 FINISH(shuffle_indexed, shuffle, INDEXED)
 FINISH(vote_ballot, vote, BALLOT)
 FINISH(vote_all, vote, ALL)

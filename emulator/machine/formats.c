@@ -128,11 +128,6 @@ uint64_t round_narrow(double value, value_type type, uint32_t flags)
     return round_float(value, type, flags) << (type == TF32 ? 13 : 0);
 }
 
-uint64_t flush_subnormal(uint64_t bits, value_type type)
-{
-    return bits & infinity_of(format_of(type)) ? bits : bits & UINT64_C(1) << (type_bits(type) - 1);
-}
-
 double clamp_float(double value, uint32_t flags)
 {
     if (flags & SAT)

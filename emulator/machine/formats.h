@@ -95,7 +95,16 @@ static inline int64_t clamp_integer(int64_t value, unsigned bits, bool has_sign)
 double float_value(uint64_t bits, value_type type);
 uint64_t round_float(double value, value_type type, uint32_t flags);
 uint64_t round_integer(bool negative, uint64_t magnitude, value_type type, uint32_t flags);
-uint64_t flush_subnormal(uint64_t bits, value_type type);
+
+static inline uint64_t flush_subnormal(uint64_t bits, value_type type)
+{
+    static const uint64_t exponents[TYPE_COUNT] = {
+        [F16] = 0x7c00, [BF16] = 0x7f80, [F32] = 0x7f800000, [F64] = UINT64_C(0x7ff) << 52};
+    /* The sign is the bit above the exponent. */
+    uint64_t exponent = exponents[type], sign = exponent << 1 & ~exponent;
+
+    return bits & (bits & exponent ? UINT64_MAX : sign);
+}
 
 /* These take one element of the packed types of 8 bits and fewer. round_narrow() takes TF32 too. */
 double narrow_value(uint64_t bits, value_type type);

@@ -107,10 +107,8 @@ void read_special(const warp *w, const operand *source, uint64_t *out)
     }
 }
 
-void write_row(warp *w, const operand *result, const uint64_t *values, lane_mask lanes)
+void copy_lanes(uint64_t *out, const uint64_t *values, lane_mask lanes)
 {
-    uint64_t *out = w->registers[result->index];
-
     if (lanes != ALL_LANES) {
         for (EACH_LANE(lane, lanes))
             out[lane] = values[lane];

@@ -171,7 +171,8 @@ struct cluster {
     uint32_t block_count, warps_per_block, warp_count, clock_length;
     block blocks[MAX_CLUSTER_BLOCKS];
     warp *warps;
-    uint32_t dynamic_shared_offset, shared_bytes, granule_shift;
+    variable dynamic_shared;
+    uint32_t shared_bytes, granule_shift;
     uint64_t first_shared_access;
     uint32_t phase; /* cluster barriers completed */
     vector_clock arriving, arrived;
@@ -187,7 +188,7 @@ struct cluster {
 /* lanes.c */
 void read_special(const warp *w, const operand *source, uint64_t *out);
 void thread_id(const warp *w, unsigned lane, uint32_t id[3]);
-void write_row(warp *w, const operand *result, const uint64_t *values, lane_mask lanes);
+void copy_lanes(uint64_t *out, const uint64_t *values, lane_mask lanes);
 step_function run_lanewise;
 #define LANEWISE(function) .run = run_lanewise, .compute = (function)
 
@@ -205,6 +206,12 @@ static inline const uint64_t *read_row(const warp *w, const operand *source, uin
     for (int lane = 0; lane < LANES; lane++)
         spare[lane] = value;
     return spare;
+}
+
+static inline void write_row(warp *w, const operand *result, const uint64_t *values,
+                             lane_mask lanes)
+{
+    copy_lanes(w->registers[result->index], values, lanes);
 }
 
 static inline uint64_t lane_value(const warp *w, const operand *source, unsigned lane)
@@ -293,7 +300,7 @@ enum { RANK_SHIFT = 27 };
 
 typedef struct shared_place {
     block *owner;
-    variable inside;
+    const variable *inside;
     uint32_t offset;
 } shared_place;
 

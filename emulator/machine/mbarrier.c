@@ -49,7 +49,7 @@ static mbarrier *use(warp *w, const event *now, const shared_place *place)
         misuse(now,
                "no mbarrier at offset %u of '%.64s' in the block of rank %u: an mbarrier.init "
                "or a barrier is missing",
-               place->offset - place->inside.offset, place->inside.name, place->owner->rank);
+               place->offset - place->inside->offset, place->inside->name, place->owner->rank);
     if (w->known[m->clock_index] < m->init_time && !happens_before(&m->init, w, now->lane))
         misuse(now,
                "mbarrier race: nothing orders this after the mbarrier.init on line %u by %s; "

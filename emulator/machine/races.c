@@ -74,7 +74,7 @@ void order_through_memory(warp *w, const access *made)
 }
 
 /* The lanes of an earlier access that nothing orders before this lane. */
-static lane_mask unordered_lanes(const warp *w, unsigned lane, const record *earlier)
+static inline lane_mask unordered_lanes(const warp *w, unsigned lane, const record *earlier)
 {
     if (!earlier->lanes || earlier->time < w->known[earlier->warp])
         return 0;
@@ -111,14 +111,14 @@ static _Noreturn void report_race(const attempt *now, const record *earlier)
     fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
           "shared-memory race at offset %u of '%.64s': no %s orders this %s after the %s on line "
           "%u by %s",
-          now->offset - now->place->inside.offset, now->place->inside.name,
+          now->offset - now->place->inside->offset, now->place->inside->name,
           other->block == now->w->block ? "barrier" : "releasing cluster barrier",
           now->wanted->kind == LOAD ? "load" : "store", earlier->is_store ? "store" : "load",
           earlier->line, name.text);
 }
 
 /* Of many loads, keeps two that are far apart: a later store is unlikely to follow just those. */
-static void note_load(const warp *w, unsigned lane, struct cell *cell, record load)
+static inline void note_load(const warp *w, unsigned lane, struct cell *cell, record load)
 {
     record *kept = cell->loads;
 
@@ -175,17 +175,17 @@ static void check_against_store(const attempt *now, const struct cell *cell)
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
               "shared-memory race at offset %u of '%.64s': the cp.async on line %u has not been "
               "waited for",
-              now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
+              now->offset - now->place->inside->offset, now->place->inside->name, cell->store.line);
     if (cell->kind == MBARRIER)
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
               "offset %u of '%.64s' holds the mbarrier of line %u, which has not been invalidated",
-              now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
+              now->offset - now->place->inside->offset, now->place->inside->name, cell->store.line);
     if (cell->store.warp >= now->w->cluster->warp_count &&
         unordered_lanes(now->w, now->lane, &cell->store))
         fault(now->w, now->wanted->in, now->lane, CUDA_ERROR_LAUNCH_FAILED,
               "shared-memory race at offset %u of '%.64s': the st.async or copy on line %u "
               "has not been waited for",
-              now->offset - now->place->inside.offset, now->place->inside.name, cell->store.line);
+              now->offset - now->place->inside->offset, now->place->inside->name, cell->store.line);
     if (cell->kind == ATOMIC && now->wanted->is_strong)
         return;
     if (!follows_store(now, cell))
@@ -201,6 +201,13 @@ static void check_against_loads(const attempt *now, const struct cell *cell)
         if (unordered_lanes(w, now->lane, load) &&
             (load->is_store || load->warp != w->index || load->time >= w->loads_finished))
             report_race(now, load);
+}
+
+/* The usual load follows a plain store, which check_against_store() would pass. */
+static bool is_settled(const warp *w, const struct cell *cell)
+{
+    return cell->stored_at >= w->cluster->first_shared_access && cell->kind == STORE &&
+           cell->store.time < w->known[cell->store.warp];
 }
 
 static void check_cell(const attempt *now, struct cell *cell)
@@ -241,8 +248,15 @@ void check_shared_access(warp *w, const access *wanted, unsigned lane, const sha
     unsigned shift = w->cluster->granule_shift;
     attempt now = {w, wanted, lane, place, place->offset};
 
-    for (; now.offset < place->offset + wanted->bytes; now.offset += 1U << shift)
-        check_cell(&now, &place->owner->cells[now.offset >> shift]);
+    for (; now.offset < place->offset + wanted->bytes; now.offset += 1U << shift) {
+        struct cell *cell = &place->owner->cells[now.offset >> shift];
+
+        if (wanted->kind == LOAD && !wanted->is_strong && is_settled(w, cell))
+            note_load(w, lane, cell,
+                      (record){LANE(lane), w->index, w->time, wanted->in->line, false});
+        else
+            check_cell(&now, cell);
+    }
 }
 
 static struct cell *cell_at(const warp *w, const shared_place *place, uint32_t past)

@@ -21,7 +21,6 @@ void count_sector(request *asked, region *r, uint64_t address)
 
 void note_shared_word(request *asked, unsigned lane, uint32_t rank, uint32_t offset)
 {
-    asked->shared_lanes |= LANE(lane);
     asked->shared_words[lane] = rank << RANK_SHIFT | offset / BANK_BYTES;
 }
 

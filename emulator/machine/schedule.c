@@ -115,8 +115,10 @@ static bool lay_out(cluster *c)
     c->warp_count = c->block_count * c->warps_per_block;
     c->clock_length =
         c->warp_count + (c->kernel->uses & USES_MBARRIERS ? c->block_count * MBARRIERS : 0);
-    c->dynamic_shared_offset = (c->kernel->spaces[SHARED].bytes + 15) & ~15U;
-    c->shared_bytes = c->dynamic_shared_offset + shape->dynamic_shared_bytes;
+    c->dynamic_shared = c->kernel->spaces[SHARED].variables[DYNAMIC_SHARED];
+    c->dynamic_shared.offset = (c->kernel->spaces[SHARED].bytes + 15) & ~15U;
+    c->dynamic_shared.bytes = shape->dynamic_shared_bytes;
+    c->shared_bytes = c->dynamic_shared.offset + c->dynamic_shared.bytes;
     c->granule_shift = __builtin_ctz(c->kernel->shared_granule);
 
     size_t shadow_bytes = ((c->shared_bytes >> c->granule_shift) + 1) * shadow_cell_bytes();

@@ -73,7 +73,7 @@ void load_unwritten(warp *w, const access *wanted, unsigned lane, const shared_p
                     uint32_t offset)
 {
     const instruction *in = wanted->in;
-    undefined value = {LANE(lane), lane, offset - place->inside.offset, place->inside.name, in};
+    undefined value = {LANE(lane), lane, offset - place->inside->offset, place->inside->name, in};
 
     start_following(w, &value);
 

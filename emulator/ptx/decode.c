@@ -239,7 +239,8 @@ static const opcode *find_opcode(const stem *name, instruction *in)
 {
     for (size_t i = 0; i < LENGTH_OF(tables); i++) {
         for (const opcode *row = tables[i].rows; row->name; row++) {
-            if (*row->name == *name->text && fits(row, in) && has_same_words(row->name, name)) {
+            if (!memcmp(row->name, name->text, 2) && fits(row, in) &&
+                has_same_words(row->name, name)) {
                 in->passes = row->passes ? row->passes : tables[i].passes;
                 return row;
             }
