@@ -16,10 +16,10 @@ enum { MAX_CONTEXT_DEPTH = 64, MAX_BLOCK_THREADS = 1024, MAX_PORTABLE_CLUSTER = 
 
 /* A context. A device is known by its primary one. */
 typedef struct CUctx_st {
-    emulator_pose pose;       /* with its defaults filled in */
-    struct CUctx_st *primary; /* of its device, for one that cuCtxCreate made; else NULL */
+    emulator_pose pose; /* with its defaults filled in */
     unsigned retains;
-    uint64_t id; /* 0 while the context is destroyed */
+    struct CUctx_st *primary; /* of its device, for one that cuCtxCreate made; else NULL */
+    uint64_t id;              /* 0 while the context is destroyed */
     struct allocation *allocations;
 } context;
 

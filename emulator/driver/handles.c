@@ -92,7 +92,7 @@ CUresult destroy_object(const void *handle, object_kind kind, const context *own
 
 void destroy_objects_of(const context *owner)
 {
-    for (size_t i = count; i--;)
+    for (size_t i = count; objects && i--;)
         if (objects[i].context == owner)
             remove_object(&objects[i]);
 }

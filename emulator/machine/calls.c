@@ -165,7 +165,7 @@ static uint32_t words_of(const operand *passed)
 
 static void *storage_of(warp *w, unsigned lane, const operand *passed)
 {
-    variable inside;
+    variable inside = {0};
 
     if (passed->kind == REGISTER)
         return &w->registers[passed->index][lane];

@@ -1,5 +1,5 @@
 /* Each host allocation fails in turn. The driver is linked in, so that the linker can wrap them. */
-#include "driver/driver.h"
+#include "../../emulator/driver/driver.h"
 #include "harness.h"
 
 #include <errno.h>
