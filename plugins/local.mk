@@ -1,6 +1,11 @@
+include plugins/activations/local.mk
 include plugins/softmax_rows/local.mk
 include plugins/softmax/local.mk
 include plugins/causal_softmax/local.mk
 include plugins/bias_add/local.mk
 include plugins/reduction/local.mk
 include plugins/sampling/local.mk
+include plugins/norm/local.mk
+include plugins/glu/local.mk
+include plugins/rope/local.mk
+include plugins/cross_entropy/local.mk

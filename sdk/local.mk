@@ -6,13 +6,18 @@ sdk_libptxrt_sdk_la_CPPFLAGS = $(sdk_cppflags)
 sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/layout/index.c \
 	sdk/layout/launch.c \
+	sdk/layout/measure.c \
+	sdk/layout/plan.h \
+	sdk/layout/route.c \
 	sdk/layout/shape.c \
 	sdk/layout/stage.c \
+	sdk/layout/variant.h \
 	sdk/ptx/access.c \
 	sdk/ptx/arithmetic.c \
 	sdk/ptx/cluster.c \
 	sdk/ptx/exp_sum.c \
 	sdk/ptx/flow.c \
+	sdk/ptx/fold.c \
 	sdk/ptx/instruction.c \
 	sdk/ptx/instruction.h \
 	sdk/ptx/liveness.c \
@@ -25,24 +30,22 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/ptx/value.c \
 	sdk/ptx/warp.c \
 	sdk/ptx/writer.c \
-	sdk/rows/emit.c \
-	sdk/rows/frame.c \
-	sdk/rows/layout.c \
-	sdk/rows/load.c \
-	sdk/rows/merge.c \
-	sdk/rows/plan.c \
-	sdk/rows/plan.h \
-	sdk/rows/registers.c \
-	sdk/rows/row.h \
-	sdk/rows/stage.c \
-	sdk/rows/store.c \
-	sdk/rows/tiling.c \
-	sdk/rows/tuning.h \
-	sdk/rows/variant.h \
+	sdk/shapes/element.c \
+	sdk/shapes/element.h \
+	sdk/shapes/exchange.c \
+	sdk/shapes/job.c \
+	sdk/shapes/passes.c \
+	sdk/shapes/row.c \
 	sdk/shapes/scan.h \
+	sdk/shapes/scan_passes.c \
 	sdk/shapes/scan_plan.c \
 	sdk/shapes/scan_row.c \
-	sdk/shapes/scan_passes.c
+	sdk/shapes/slots.c \
+	sdk/shapes/staging.c \
+	sdk/shapes/walk.c \
+	sdk/shapes/walk.h \
+	sdk/tune/tiling.c \
+	sdk/tune/tuning.h
 
 pkginclude_HEADERS += sdk/include/ptxrt/sdk.h
 sdkincludedir = $(pkgincludedir)/sdk
@@ -52,7 +55,10 @@ sdkinclude_HEADERS = \
 	sdk/include/ptxrt/sdk/cluster.h \
 	sdk/include/ptxrt/sdk/exp_sum.h \
 	sdk/include/ptxrt/sdk/flow.h \
+	sdk/include/ptxrt/sdk/fold.h \
+	sdk/include/ptxrt/sdk/formula.h \
 	sdk/include/ptxrt/sdk/index.h \
+	sdk/include/ptxrt/sdk/job.h \
 	sdk/include/ptxrt/sdk/launch.h \
 	sdk/include/ptxrt/sdk/maths.h \
 	sdk/include/ptxrt/sdk/partials.h \

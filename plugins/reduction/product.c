@@ -39,13 +39,13 @@ static ptx_state normalise(ptx_value product, ptx_value exponents, int taken)
     return (ptx_state){2, {fraction, ptx_convert(exponents, PTX_S64)}};
 }
 
-ptx_state product_lift(const batch *elements, const reduction_op *op)
+static ptx_state lift(const ptx_batch *elements, const ptx_reducer *self)
 {
-    ptx_value exponents = ptx_constant(elements->first_index.writer, PTX_S32, 0);
+    ptx_value exponents = ptx_constant(elements->first_column.writer, PTX_S32, 0);
     ptx_value product = take_exponent(elements->values.at[0], &exponents);
     int taken = 1;
 
-    (void)op;
+    (void)self;
     for (int i = 1; i < elements->values.count; i++, taken++) {
         if (i % FACTORS_PER_GROUP == 0) {
             product = take_exponent(product, &exponents);
@@ -56,16 +56,18 @@ ptx_state product_lift(const batch *elements, const reduction_op *op)
     return normalise(product, exponents, taken);
 }
 
-ptx_state product_merge(ptx_state a, ptx_state b, const void *op)
+static ptx_state merge(ptx_state a, ptx_state b, const void *self)
 {
     ptx_value product = ptx_mul(a.at[FRACTION], b.at[FRACTION]);
     ptx_state merged = normalise(product, ptx_constant(product.writer, PTX_S32, 0), 0);
     ptx_value earlier = ptx_add(a.at[EXPONENT], b.at[EXPONENT]);
 
-    (void)op;
+    (void)self;
     merged.at[EXPONENT] = ptx_add(merged.at[EXPONENT], earlier);
     return merged;
 }
+
+const ptx_reducer product_reducer = {lift, merge, .padding = 1};
 
 static ptx_value times_power_of_two(ptx_value x, ptx_value exponent)
 {

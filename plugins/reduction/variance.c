@@ -1,68 +1,113 @@
-/* A variance as the state (count, mean, rest of the mean, mean squared deviation), merged pairwise.
- * The mean is the unrounded sum of its two parts, so the gap between two means is accurate however
- * large they are. No sample serves as everyone's origin, so an outlier does no harm either. */
+/* A variance as the state (count, mean, rest of the mean, sum of squared deviations), merged
+ * pairwise. The mean is the unrounded sum of its two parts, so the gap between two means is
+ * accurate however large they are. No sample serves as everyone's origin, so an outlier does no
+ * harm either. The squares are also summed shrunk, which stays finite as long as the elements are.
+ */
 #include "ops.h"
 
-enum { COUNT, MEAN, MEAN_REST, SPREAD };
+enum { COUNT, MEAN, MEAN_REST, SQUARES, SHRUNK, VALUES };
+
+static double shrink(ptx_value like)
+{
+    return like.type == PTX_F64 ? 0x1p-550 : 0x1p-90;
+}
+
+/* A greater gap makes the variance overflow anyway, and must not make it NaN. */
+static ptx_value bounded(ptx_value gap)
+{
+    double most = gap.type == PTX_F64 ? 0x1p900 : 0x1p100;
+
+    return ptx_min(ptx_max(gap, -most), most);
+}
 
 static ptx_value share_of_one(ptx_value count)
 {
     return ptx_reciprocal(ptx_max(count, 1));
 }
 
-/* Neighbours that came in one load are real together, and are counted together. */
-static ptx_value count_real(const batch *elements, ptx_value zero)
+static void add_squares(ptx_state *state, ptx_value weight, ptx_value gap)
 {
-    ptx_value count = zero;
+    ptx_value small = ptx_mul(gap, shrink(gap));
 
-    for (int i = 0; i < elements->values.count; i++)
-        if (i + 1 == elements->values.count ||
-            !ptx_same(elements->is_real[i], elements->is_real[i + 1]))
-            count = ptx_select(elements->is_real[i], i + 1, count);
-    return count;
+    state->at[SQUARES] = ptx_fma(ptx_mul(gap, weight), gap, state->at[SQUARES]);
+    state->at[SHRUNK] = ptx_fma(ptx_mul(small, weight), small, state->at[SHRUNK]);
 }
 
 /* Deviations from one of the batch's own elements cancel by at most the batch's size. */
-ptx_state variance_lift(const batch *elements, const reduction_op *op)
+static ptx_state lift(const ptx_batch *batch, const ptx_reducer *self)
 {
-    ptx_tile deviations = elements->values;
-    ptx_value origin = deviations.at[0];
-    ptx_value count = count_real(elements, ptx_constant(origin.writer, origin.type, 0));
-    ptx_value share = share_of_one(count);
+    ptx_tile plain = batch->values, small = plain;
+    ptx_value origin = plain.at[0], count = ptx_constant(origin.writer, origin.type, 0);
+    ptx_value small_origin = ptx_mul(origin, -shrink(origin));
 
-    (void)op;
-    for (int i = 0; i < deviations.count; i++)
-        deviations.at[i] = ptx_select(elements->is_real[i], ptx_sub(deviations.at[i], origin), 0);
-    ptx_value rest = ptx_mul(ptx_tile_fold(&deviations, ptx_plus), share);
-    ptx_value mean_square = ptx_mul(sum_of_squares(&deviations, 1), share);
-    return (ptx_state){4, {count, origin, rest, ptx_fma(ptx_neg(rest), rest, mean_square)}};
+    (void)self;
+    for (int i = 0; i < plain.count; i++) {
+        ptx_value value = i ? ptx_select(batch->is_live[i], plain.at[i], origin) : origin;
+        plain.at[i] = ptx_sub(value, origin);
+        small.at[i] = ptx_fma(value, shrink(origin), small_origin);
+        /* Neighbours that came in one load are counted together. */
+        if (i + 1 == plain.count || !ptx_same(batch->is_live[i], batch->is_live[i + 1]))
+            count = ptx_select(batch->is_live[i], i + 1, count);
+    }
+    ptx_value sum = ptx_tile_fold(&plain, ptx_plus);
+    ptx_state state = {VALUES, {count, origin, bounded(ptx_mul(sum, share_of_one(count)))}};
+    state.at[SQUARES] = ptx_sum_of_squares(&plain, 1);
+    state.at[SHRUNK] = ptx_sum_of_squares(&small, 1);
+    add_squares(&state, ptx_neg(count), state.at[MEAN_REST]);
+    return state;
 }
 
-ptx_state variance_merge(ptx_state a, ptx_state b, const void *op)
+static ptx_state merge(ptx_state a, ptx_state b, const void *self)
 {
-    ptx_value count = ptx_add(a.at[COUNT], b.at[COUNT]);
-    ptx_value share = share_of_one(count);
-    ptx_value a_share = ptx_mul(a.at[COUNT], share);
-    ptx_value b_share = ptx_mul(b.at[COUNT], share);
+    ptx_state sum = a;
     ptx_value gap = ptx_sub(b.at[MEAN], a.at[MEAN]);
 
-    (void)op;
-    gap = ptx_add(gap, ptx_sub(b.at[MEAN_REST], a.at[MEAN_REST]));
-    ptx_value from_a = ptx_mul(gap, b_share);
-    ptx_value from_b = ptx_neg(ptx_mul(gap, a_share));
-    ptx_value spread = ptx_fma(b.at[SPREAD], b_share, ptx_mul(a.at[SPREAD], a_share));
-    spread = ptx_fma(ptx_neg(from_a), from_b, spread);
+    (void)self;
+    gap = bounded(ptx_add(gap, ptx_sub(b.at[MEAN_REST], a.at[MEAN_REST])));
+    for (int i = 0; i < VALUES; i++)
+        sum.at[i] = ptx_add(a.at[i], b.at[i]);
+    ptx_value lighter = ptx_min(a.at[COUNT], b.at[COUNT]),
+              heavier = ptx_max(a.at[COUNT], b.at[COUNT]);
+    ptx_value share = ptx_mul(lighter, share_of_one(sum.at[COUNT]));
+    add_squares(&sum, ptx_mul(heavier, share), gap);
 
     /* The heavier side's mean has the shorter way to go, and so the smaller rounding. */
     ptx_value a_leads = ptx_ge(a.at[COUNT], b.at[COUNT]);
     ptx_value start = ptx_select(a_leads, a.at[MEAN], b.at[MEAN]);
     ptx_value rest = ptx_select(a_leads, a.at[MEAN_REST], b.at[MEAN_REST]);
-    rest = ptx_add(rest, ptx_select(a_leads, from_a, from_b));
-    ptx_value mean = ptx_add(start, rest);
-    return (ptx_state){4, {count, mean, ptx_sub(rest, ptx_sub(mean, start)), spread}};
+    rest = ptx_fma(ptx_select(a_leads, gap, ptx_neg(gap)), share, rest);
+    sum.at[MEAN] = ptx_add(start, rest);
+    sum.at[MEAN_REST] = ptx_sub(rest, ptx_sub(sum.at[MEAN], start));
+    return sum;
 }
+
+/* The lanes agree on a mean first, and then add their squares about it. */
+static ptx_state merge_lanes(const ptx_team *team, ptx_state own, const ptx_reducer *self)
+{
+    ptx_value count = own.at[COUNT];
+    ptx_value origin = ptx_select(ptx_gt(count, 0), own.at[MEAN], ptx_lowest(count.type));
+    ptx_state all = {VALUES, {ptx_lanes_fold(team, count, ptx_plus)}};
+
+    (void)self;
+    all.at[MEAN] = ptx_lanes_fold(team, origin, ptx_larger);
+    ptx_value gap = bounded(ptx_add(ptx_sub(own.at[MEAN], all.at[MEAN]), own.at[MEAN_REST]));
+    ptx_value pull = ptx_mul(ptx_mul(count, share_of_one(all.at[COUNT])), gap);
+    all.at[MEAN_REST] = ptx_lanes_fold(team, pull, ptx_plus);
+    add_squares(&own, count, ptx_sub(gap, all.at[MEAN_REST]));
+    all.at[SQUARES] = ptx_lanes_fold(team, own.at[SQUARES], ptx_plus);
+    all.at[SHRUNK] = ptx_lanes_fold(team, own.at[SHRUNK], ptx_plus);
+    return all;
+}
+
+const ptx_reducer variance_reducer = {lift, merge, merge_lanes, .padding = 0};
 
 ptx_value variance_finish(ptx_state state, ptx_value divisor)
 {
-    return ptx_div(state.at[SPREAD], divisor);
+    ptx_value fits = ptx_lt(ptx_abs(state.at[SQUARES]), INFINITY);
+    ptx_value shrunk = ptx_select(ptx_lt(state.at[SHRUNK], INFINITY), state.at[SHRUNK], NAN);
+    ptx_value variance = ptx_div(ptx_select(fits, state.at[SQUARES], shrunk), divisor);
+    ptx_value grow =
+        ptx_select(fits, 1, ptx_constant(divisor.writer, divisor.type, 1 / shrink(divisor)));
+
+    return ptx_mul(ptx_mul(variance, grow), grow);
 }

@@ -1,27 +1,30 @@
-/* The softmax plugin's schema, checks and descriptor. */
-#include "softmax.h"
+/* softmax, log_softmax and their gradients. */
+#include "../softmax_rows/softmax_rows.h"
+
+enum { SOFTMAX, LOG_SOFTMAX, SOFTMAX_BACKWARD, LOG_SOFTMAX_BACKWARD };
+enum { FORWARD_AXIS = SOFTMAX_SHARED_ATTRIBUTES, FORWARD_INVARIANT };
+enum { BACKWARD_Y, BACKWARD_DX, BACKWARD_DY };
+enum { BACKWARD_AXIS, BACKWARD_SCALE, BACKWARD_STRATEGY, BACKWARD_TILING };
 
 #define AXIS_SPEC                                                                                  \
     {                                                                                              \
         .name = "axis", .summary = "The axis that rows run along", .type = PTXRT_ATTRIBUTE_INT,    \
         .default_integer = -1                                                                      \
     }
-#define TIED_IN (PTXRT_OPERAND_IN | PTXRT_OPERAND_KERNEL_DTYPE)
 
 static const ptxrt_operand_spec forward_operands[] = {
     SOFTMAX_OPERAND_SPECS,
-    {"row_scale", "Per row: multiplies x, as scale does; f64 only if x is", SOFTMAX_WIDE_DTYPES,
-     SOFTMAX_OPTIONAL_IN, 0},
+    {"row_scale", "Per row: multiplies x, as scale does", PTXRT_FLOAT_DTYPES, PTX_OPTIONAL_IN, 0},
 };
 
 static const ptxrt_attribute_spec forward_attributes[] = {SOFTMAX_ATTRIBUTE_SPECS(DEAD_NAN),
-                                                          AXIS_SPEC};
+                                                          AXIS_SPEC, PTX_BATCH_INVARIANT_SPEC};
 
 static const ptxrt_operand_spec backward_operands[] = {
-    {"y", "The forward kernel's result", PTXRT_FLOAT_DTYPES, TIED_IN, 0},
+    {"y", "The forward kernel's result", PTXRT_FLOAT_DTYPES, PTX_TIED_IN, 0},
     {"dx", "The gradient with respect to x", PTXRT_FLOAT_DTYPES,
      PTXRT_OPERAND_OUT | PTXRT_OPERAND_KERNEL_DTYPE, 1U << BACKWARD_Y | 1U << BACKWARD_DY},
-    {"dy", "The gradient with respect to y, of y's shape", PTXRT_FLOAT_DTYPES, TIED_IN, 0},
+    {"dy", "The gradient with respect to y, of y's shape", PTXRT_FLOAT_DTYPES, PTX_TIED_IN, 0},
 };
 
 static const ptxrt_attribute_spec backward_attributes[] = {
@@ -38,12 +41,13 @@ static const char *const forward_examples[] = {
     "x=f32:4x1000",
     "x=bf16:8x197 scale=0.125 mask=f32:197 softcap=30",
     "x=f16:2x21x64 axis=1",
+    "x=f32:3x300 mask=bool:3x300=1 sink=f32:3x1 lengths=i64:1=200 row_scale=f32:3x1",
     NULL,
 };
 static const char *const backward_examples[] = {"y=f32:4x1000 dy=f32:4x1000",
                                                 "y=bf16:8x197 dy=bf16:8x197 scale=0.125", NULL};
 
-const ptxrt_kernel_spec softmax_kernels[KERNEL_COUNT] = {
+static const ptxrt_kernel_spec kernels[] = {
     {"softmax", "Turns each row of scores into probabilities", PTXRT_ARRAY(forward_operands),
      PTXRT_ARRAY(forward_attributes), .examples = forward_examples},
     {"log_softmax", "The logarithm of softmax, with no underflow", PTXRT_ARRAY(forward_operands),
@@ -59,55 +63,82 @@ const ptxrt_kernel_spec softmax_kernels[KERNEL_COUNT] = {
 static const ptxrt_description *describe(void)
 {
     static const ptxrt_description description = {sizeof description, 0, "softmax", PACKAGE_VERSION,
-                                                  PTXRT_ARRAY(softmax_kernels)};
+                                                  PTXRT_ARRAY(kernels)};
     return &description;
 }
 
-ptxrt_status softmax_axis(const ptxrt_call *call, ptxrt_host *host, uint32_t *axis)
+static ptxrt_status find_axis(const ptxrt_call *call, ptxrt_host *host, uint32_t *axis)
 {
-    uint32_t attribute = is_backward(call->kernel) ? BACKWARD_AXIS : (uint32_t)FORWARD_AXIS;
+    uint32_t attribute = call->kernel >= SOFTMAX_BACKWARD ? BACKWARD_AXIS : (uint32_t)FORWARD_AXIS;
 
     return ptx_resolve_axis(host, ptxrt_call_attribute(call, attribute)->integer,
-                            ptxrt_call_operand(call, PTX_ROW_INPUT)->rank, axis);
-}
-
-static ptxrt_status validate_backward(const ptxrt_call *call, ptxrt_host *host)
-{
-    const ptxrt_operand *y = ptxrt_call_operand(call, BACKWARD_Y);
-    ptxrt_status status =
-        softmax_check_scale(y, ptxrt_call_attribute(call, BACKWARD_SCALE)->real, host);
-
-    if (status == PTXRT_OK)
-        status = ptx_check_same_shape(host, "dy", ptxrt_call_operand(call, BACKWARD_DY), "y", y);
-    if (status == PTXRT_OK)
-        status = host->set_output(host, BACKWARD_DX, y->dtype, y->rank, y->shape);
-    return status;
+                            ptxrt_call_operand(call, 0)->rank, axis);
 }
 
 static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
 {
+    const ptxrt_operand *y = ptxrt_call_operand(call, BACKWARD_Y);
     uint32_t axis = 0;
-    ptxrt_status status = softmax_axis(call, host, &axis);
 
-    if (status != PTXRT_OK)
-        return status;
-    if (is_backward(call->kernel))
-        return validate_backward(call, host);
-    return softmax_validate(call, ptxrt_call_operand(call, SOFTMAX_ROW_SCALE), axis, host);
+    PTX_TRY(find_axis(call, host, &axis));
+    if (call->kernel < SOFTMAX_BACKWARD)
+        return softmax_validate(call, ptxrt_call_operand(call, SOFTMAX_ROW_SCALE), axis,
+                                ptxrt_call_attribute(call, FORWARD_INVARIANT)->integer, host);
+    PTX_TRY(ptx_check_finite(host, "scale", ptxrt_call_attribute(call, BACKWARD_SCALE)->real, y));
+    PTX_TRY(ptx_check_same_shape(host, "dy", ptxrt_call_operand(call, BACKWARD_DY), "y", y));
+    return host->set_output(host, BACKWARD_DX, y->dtype, y->rank, y->shape);
+}
+
+static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *target,
+                                  const ptxrt_limits *limits, ptxrt_host *host)
+{
+    ptx_job job = ptx_job_of(call, kernels);
+    logits_arguments arguments;
+    uint32_t axis = 0;
+
+    PTX_TRY(find_axis(call, host, &axis));
+    job.axes = 1U << axis;
+    if (call->kernel < SOFTMAX_BACKWARD) {
+        softmax_prepare(call, ptxrt_call_attribute(call, FORWARD_INVARIANT)->integer, &job,
+                        &arguments);
+        return ptx_job_launch(&job, target, limits, host);
+    }
+    arguments.scale = ptx_real_of(ptxrt_call_attribute(call, BACKWARD_SCALE)->real);
+    job.folds = 1;
+    job.strategy = (ptx_strategy)ptxrt_call_attribute(call, BACKWARD_STRATEGY)->integer;
+    job.tiling = ptxrt_call_attribute(call, BACKWARD_TILING);
+    job.arguments = &arguments;
+    job.argument_bytes = sizeof arguments.scale;
+    return ptx_job_launch(&job, target, limits, host);
+}
+
+static void forward(ptx_writer *w, ptx_element *e, const uint8_t *options)
+{
+    ptx_value end = ptx_is_given(e, SOFTMAX_LENGTHS) ? softmax_length(e) : PTX_ALWAYS;
+
+    softmax_element(w, e, options, options[0] == LOG_SOFTMAX, ptx_constant(w, PTX_S64, 0), end);
+}
+
+static void backward(ptx_writer *w, ptx_element *e, const uint8_t *options)
+{
+    ptx_value y = ptx_read(e, BACKWARD_Y), dy = ptx_read(e, BACKWARD_DY), dx;
+
+    if (options[0] == SOFTMAX_BACKWARD) {
+        dx = ptx_mul(y, ptx_sub(dy, ptx_sum(e, ptx_mul(y, dy))));
+    } else {
+        ptx_value pull = ptx_neg(ptx_sum(e, dy));
+        dx = ptx_fma(ptx_exp(y), pull, dy);
+    }
+    ptx_write(e, BACKWARD_DX, ptx_mul(dx, ptx_real_arg(w, e, logits_arguments, scale)));
 }
 
 static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
                              ptxrt_host *host)
 {
-    const uint8_t *options = ptx_rows_options(key, key_bytes);
+    static ptx_formula *const formulas[] = {forward, forward, backward, backward};
 
-    if (!options || options[OPTION_KERNEL] >= KERNEL_COUNT)
-        return ptx_refuse(host, PTXRT_INVALID, "the key is not one of this plugin's");
-    uint32_t kernel = options[OPTION_KERNEL];
-    return ptx_rows_emit(softmax_kernels[kernel].name,
-                         is_backward(kernel) ? softmax_backward_row : softmax_forward_row, key,
-                         key_bytes, target, host);
+    return ptx_job_emit(describe(), formulas, key, key_bytes, target, host);
 }
 
 const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              softmax_launch_config};
+                                              launch_config};

@@ -1,131 +1,154 @@
-/* Softmax of a row that a team holds in registers. Each warp exponentiates below its own maximum,
- * so one exchange of (maximum, sum) pairs serves, and the last multiplication makes up the
- * difference to the row's maximum. */
-#include "logits.h"
+/* Softmax. Each thread exponentiates below its own maximum, so one fold of (maximum, sum) pairs
+ * serves, and the last multiplication makes up the difference to the row's maximum. */
+#include "softmax_rows.h"
 
 /* Under dead_rows=one_hot, logits this low count as masked: frameworks mask with -FLT_MAX. */
 #define ONE_HOT_FLOOR (-1e38)
+#define FIXED_POINT_ONE 0x1p40
 
 /* The row's denominator is sum * e^peak. */
 typedef struct denominator {
-    ptx_value sum;
-    ptx_value peak;
-    ptx_value top;  /* the largest score */
-    ptx_value drop; /* its logit less the peak; unset without a sink, where that is 0 */
+    ptx_value sum, peak;
+    ptx_value top, near_top; /* the largest score, and that below which this element's power is */
+    ptx_value drop;          /* the top's logit less the peak; unset without a sink */
 } denominator;
 
-static ptx_value find_top(const ptx_team *team, const ptx_tile *tile)
+ptx_value softmax_length(ptx_element *e)
 {
-    ptx_value top = ptx_max(ptx_tile_fold(tile, ptx_larger), ptx_lowest(tile->at[0].type));
+    ptx_value columns = ptx_columns(e);
 
-    return ptx_lanes_fold(team, top, ptx_larger);
+    if (!ptx_is_given(e, SOFTMAX_LENGTHS))
+        return columns;
+    return ptx_min(ptx_max(ptx_convert(ptx_read(e, SOFTMAX_LENGTHS), PTX_S64), 0), columns);
 }
 
-static void exponentiate(const softmax_logits *logits, ptx_value top, ptx_tile *powers)
+static denominator add_in_any_order(ptx_element *e, const logit *l)
 {
-    powers->count = logits->tile.count;
-    for (int i = 0; i < powers->count; i++)
-        powers->at[i] = ptx_exp_below(logits->tile.at[i], top, logits->rate);
+    ptx_term term = {.reducer = l->exp_sum, .value = l->score};
+
+    ptx_fold(e, &term, 1);
+    return (denominator){.sum = term.row.at[PTX_SUM],
+                         .top = term.row.at[PTX_TOP],
+                         .near_top = term.near.at[PTX_TOP]};
 }
 
-/* The sink is not scaled, so it meets the top's logit, which f32 would round too coarsely. */
-static void add_sink(ptx_value sink, const softmax_logits *logits, denominator *d)
+/* Powers are at most about 1. f64 needs a second limb. */
+static ptx_state lift_fixed_point(const ptx_batch *batch, const ptx_reducer *self)
 {
-    ptx_type type = d->sum.type;
-    ptx_value logit = ptx_mul(ptx_convert(d->top, PTX_F64), logits->exact_factor);
+    ptx_tile high = batch->values, low = high;
+    bool is_f64 = high.at[0].type == PTX_F64;
 
-    logit = ptx_select(ptx_eq(d->sum, 0), -INFINITY, logit);
-    sink = ptx_convert(sink, PTX_F64);
-    ptx_value peak = ptx_max(ptx_max(logit, sink), ptx_lowest(PTX_F64));
-    ptx_value sink_term = ptx_exp(ptx_convert(ptx_sub(sink, peak), type));
-
-    d->peak = ptx_convert(peak, type);
-    d->drop = ptx_convert(ptx_sub(logit, peak), type);
-    d->sum = ptx_fma(d->sum, ptx_exp(d->drop), sink_term);
+    for (int i = 0; i < high.count; i++) {
+        ptx_value scaled = ptx_mul(batch->values.at[i], FIXED_POINT_ONE);
+        high.at[i] = is_f64 ? ptx_convert(scaled, PTX_U64)
+                            : ptx_asm(PTX_U64, "cvt.rni.u64.f32 $0, $1", scaled);
+        if (is_f64)
+            low.at[i] = ptx_convert(
+                ptx_mul(ptx_sub(scaled, ptx_convert(high.at[i], PTX_F64)), FIXED_POINT_ONE),
+                PTX_U64);
+    }
+    ptx_state state = {1, {ptx_tile_fold(&high, self->fold)}};
+    if (is_f64)
+        state.at[state.count++] = ptx_tile_fold(&low, self->fold);
+    return state;
 }
 
-static void normalise(ptx_tile *powers, ptx_value warp_top, ptx_value rate, const denominator *d)
+/* Below the row's maximum, a sum in fixed point is the same in any order. */
+static denominator add_exactly(ptx_element *e, const logit *l)
 {
-    ptx_value share = ptx_reciprocal(d->sum);
+    ptx_type type = l->score.type;
+    ptx_term term = {.reducer = ptx_reducer_of(ptx_larger_or_nan, -INFINITY), .value = l->score};
 
-    if (!ptx_same(warp_top, d->top))
-        share = ptx_mul(share, ptx_exp_below(warp_top, d->top, rate));
+    ptx_fold(e, &term, 1);
+    ptx_value is_sound = ptx_lt(term.row.at[0], INFINITY),
+              top = ptx_max(term.row.at[0], ptx_lowest(type));
+    term = (ptx_term){.reducer = {.lift = lift_fixed_point, .fold = ptx_plus},
+                      .value = ptx_exp_term(&l->exp_sum, l->score, top)};
+    ptx_fold(e, &term, 1);
+
+    ptx_value sum = ptx_convert(term.row.at[0], type);
+    if (type == PTX_F64)
+        sum = ptx_fma(ptx_convert(term.row.at[1], type), 1 / FIXED_POINT_ONE, sum);
+    return (denominator){.sum = ptx_select(is_sound, ptx_mul(sum, 1 / FIXED_POINT_ONE), NAN),
+                         .top = top,
+                         .near_top = top};
+}
+
+/* The sink is not scaled, so it meets the top's logit in one fused step, which cannot overflow. */
+static void add_sink(ptx_value sink, const logit *l, denominator *d)
+{
+    ptx_value top = ptx_convert(d->top, PTX_F64);
+    ptx_value gap =
+        ptx_convert(ptx_fma(top, l->exact, ptx_neg(ptx_convert(sink, PTX_F64))), sink.type);
+    ptx_value is_alone = ptx_eq(d->sum, 0);
+
+    gap = ptx_select(ptx_and(is_alone, ptx_gt(sink, -INFINITY)), -INFINITY, gap);
+    ptx_value term = ptx_exp(ptx_neg(ptx_max(gap, 0)));
+    term = ptx_select(ptx_lt(sink, INFINITY), term, NAN);
+    d->peak = ptx_select(ptx_gt(gap, 0), d->peak, sink);
+    d->drop = ptx_min(gap, 0);
+    d->sum = ptx_fma(d->sum, ptx_exp(d->drop), term);
+}
+
+/* With `is_zeroed` unset, a dead row's sum of 0 makes it NaN. */
+static ptx_value probability(const logit *l, const denominator *d, ptx_value is_zeroed,
+                             bool is_one_hot)
+{
+    ptx_value share = ptx_reciprocal(d->sum),
+              power = ptx_exp_term(&l->exp_sum, l->score, d->near_top);
+
+    if (!ptx_same(d->near_top, d->top))
+        share = ptx_mul(share, ptx_exp_term(&l->exp_sum, d->near_top, d->top));
     if (d->drop.writer)
         share = ptx_mul(share, ptx_exp(d->drop));
-    for (int i = 0; i < powers->count; i++)
-        powers->at[i] = ptx_mul(powers->at[i], share);
+    if (is_zeroed.writer)
+        share = ptx_select(is_zeroed, 0, share);
+    if (!is_one_hot)
+        return ptx_mul(power, share);
+    return ptx_fma(power, share,
+                   ptx_select(is_zeroed, 1, ptx_constant(share.writer, share.type, 0)));
 }
 
-static void take_logs(const softmax_logits *logits, const denominator *d, ptx_tile *results)
+static ptx_value log_probability(const logit *l, const denominator *d, ptx_value is_zeroed,
+                                 bool is_one_hot)
 {
     ptx_value shift = ptx_log(d->sum);
 
     shift = d->drop.writer ? ptx_sub(d->drop, shift) : ptx_sub(0, shift);
-    for (int i = 0; i < results->count; i++)
-        results->at[i] = ptx_fma(ptx_sub(logits->tile.at[i], d->top), logits->factor, shift);
+    if (is_zeroed.writer)
+        shift = ptx_select(is_zeroed, -INFINITY, shift);
+    ptx_value y = logit_below(l, l->score, d->top, shift);
+    return is_one_hot ? ptx_select(is_zeroed, 0, y) : y;
 }
 
-static ptx_value find_dead(ptx_writer *w, const denominator *d, ptx_value is_spoilt)
+void softmax_element(ptx_writer *w, ptx_element *e, const uint8_t *options, bool is_log,
+                     ptx_value begin, ptx_value end)
 {
-    ptx_value is_one_hot = ptx_eq(ptx_arg(w, softmax_arguments, dead_rows), DEAD_ONE_HOT);
-    ptx_value is_masked = ptx_and(is_one_hot, ptx_lt(d->peak, ONE_HOT_FLOOR));
+    bool is_one_hot = options[OPTION_DEAD_ROWS] == DEAD_ONE_HOT;
 
-    is_masked = ptx_and(is_masked, ptx_not(is_spoilt));
-    return ptx_or(is_masked, ptx_eq(d->sum, 0));
-}
+    if (end.writer)
+        ptx_limit(e, begin, end);
+    logit l = logit_read(w, e, options, SOFTMAX_MASK, SOFTMAX_ROW_SCALE);
+    denominator d = (options[OPTION_IS_INVARIANT] ? add_exactly : add_in_any_order)(e, &l);
+    d.peak = ptx_mul(ptx_mul(d.top, l.boost), l.factor);
+    if (ptx_is_given(e, SOFTMAX_SINK))
+        add_sink(ptx_read(e, SOFTMAX_SINK), &l, &d);
 
-/* A dead row, or one that a NaN has spoilt: its hidden columns must still be exact. */
-static ptx_row_override odd_row(ptx_writer *w, ptx_type type, bool is_log, ptx_value is_dead,
-                                ptx_value is_spoilt)
-{
-    ptx_row_override odd = {.when = ptx_or(is_dead, is_spoilt), .hidden = is_log ? -INFINITY : 0};
-    ptx_value dead_rows = ptx_select(is_spoilt, DEAD_NAN, ptx_arg(w, softmax_arguments, dead_rows));
-
-    odd.other_live =
-        ptx_select(ptx_eq(dead_rows, DEAD_NAN), NAN, ptx_constant(w, type, odd.hidden));
-    odd.first_live = ptx_select(ptx_eq(dead_rows, DEAD_ONE_HOT), is_log ? 0 : 1, odd.other_live);
-    return odd;
-}
-
-void softmax_row(ptx_writer *w, ptx_row *row, const uint8_t *options, bool is_limited)
-{
-    ptx_type type = ptx_row_type(row);
-    softmax_logits logits;
-    ptx_tile results;
-
-    softmax_load_logits(w, row, options, is_limited, &logits);
-    ptx_comment(w, "Find the warp's maximum");
-    ptx_value top = find_top(ptx_row_team(row), &logits.tile);
-
-    ptx_comment(w, "Exponentiate and sum");
-    /* A cramped row has no options, so its scores are the logits' tile. */
-    if (ptx_row_is_cramped(row))
-        ptx_row_unpack_again(row, top, &logits.tile);
-    exponentiate(&logits, top, &results);
-    ptx_value sum = ptx_lanes_fold(ptx_row_team(row), ptx_tile_fold(&results, ptx_plus), ptx_plus);
-
-    ptx_comment(w, "Merge the row's maxima and sums");
-    ptx_state whole = ptx_row_merge(row, (ptx_state){2, {top, sum}}, ptx_exp_sum_empty(w, type),
-                                    ptx_exp_sum_merger(&logits.rate));
-    denominator d = {.sum = whole.at[PTX_SUM], .top = whole.at[PTX_TOP]};
-    d.peak = ptx_mul(d.top, logits.factor);
-    if (ptx_row_has(row, SOFTMAX_SINK))
-        add_sink(ptx_row_value(row, SOFTMAX_SINK), &logits, &d);
-    ptx_value is_spoilt = ptx_is_nan(d.sum);
-    ptx_value is_dead = find_dead(w, &d, is_spoilt);
-    ptx_row_store_value(row, SOFTMAX_LSE,
-                        ptx_select(is_dead, -INFINITY, ptx_add(d.peak, ptx_log(d.sum))));
-
-    ptx_comment(w, "Normalise and store");
-    if (ptx_row_is_cramped(row)) {
-        top = d.top;
-        ptx_row_unpack_again(row, d.sum, &logits.tile);
-        exponentiate(&logits, top, &results);
+    ptx_value is_dead = ptx_eq(d.sum, 0);
+    if (is_one_hot) {
+        ptx_value is_low = ptx_lt(d.peak, ONE_HOT_FLOOR);
+        is_dead = ptx_or(is_dead, ptx_and(is_low, ptx_eq(d.sum, d.sum)));
     }
-    if (options[SOFTMAX_IS_LOG])
-        take_logs(&logits, &d, &results);
-    else
-        normalise(&results, top, logits.rate, &d);
-    ptx_row_override odd = odd_row(w, type, options[SOFTMAX_IS_LOG], is_dead, is_spoilt);
-    ptx_row_store(row, &results, &odd);
+    ptx_write(e, SOFTMAX_LSE, ptx_select(is_dead, -INFINITY, ptx_add(d.peak, ptx_log(d.sum))));
+
+    ptx_value is_zeroed = options[OPTION_DEAD_ROWS] == DEAD_NAN ? PTX_ALWAYS : is_dead;
+    ptx_value y = (is_log ? log_probability : probability)(&l, &d, is_zeroed, is_one_hot);
+    /* A dead row is now all ones, and keeps only its first live column. */
+    if (is_one_hot) {
+        end = end.writer ? end : ptx_columns(e);
+        end = ptx_select(is_dead, ptx_min(ptx_add(begin, 1), end), end);
+    }
+    if (end.writer)
+        y = ptx_select(ptx_is_within(e, begin, end), y, is_log ? -INFINITY : 0);
+    ptx_write(e, SOFTMAX_Y, y);
 }

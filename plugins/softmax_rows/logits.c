@@ -1,109 +1,123 @@
-/* From scores to logits: scale, cap, mask, hide. */
 #include "logits.h"
 
-#define real_argument(w, type, field) ptx_real_at(w, type, offsetof(softmax_arguments, field))
+/* From here to its inverse, a scale can wait until the maximum has been subtracted. */
+#define LEAST_PLAIN_SCALE 0x1p-100
 
-ptx_value softmax_row_length(const ptx_row *row)
+void logits_prepare(double scale, const ptxrt_attribute *softcap, bool is_added_to, ptx_job *job,
+                    logits_arguments *arguments)
 {
-    ptx_value columns = ptx_row_columns(row);
-
-    if (!ptx_row_has(row, SOFTMAX_LENGTHS))
-        return columns;
-    ptx_value length = ptx_max(ptx_row_value(row, SOFTMAX_LENGTHS), 0);
-    return ptx_min(ptx_convert(length, PTX_S64), columns);
-}
-
-static void set_factor(softmax_logits *logits, ptx_value exact, ptx_type type)
-{
-    logits->exact_factor = exact;
-    logits->factor = ptx_convert(exact, type);
-    logits->rate = ptx_convert(ptx_mul(exact, PTX_LOG2_E), type);
-}
-
-static void multiply(ptx_tile *tile, ptx_value factor)
-{
-    for (int i = 0; i < tile->count; i++)
-        tile->at[i] = ptx_mul(tile->at[i], factor);
-}
-
-/* Moves an exact part of the scale into the scores, to leave a positive, finite factor: its sign,
- * and a half if it is small, so that a difference of scores overflows only where that of the logits
- * does. A scale that is zero, NaN or about to overflow moves whole. */
-static void tame_scale(softmax_logits *logits, ptx_type type)
-{
-    ptx_value scale = logits->exact_factor, size = ptx_abs(scale);
-    ptx_value is_small = ptx_lt(size, 1);
-    ptx_value part = ptx_select(is_small, 0.5, ptx_constant(scale.writer, PTX_F64, 1));
-    ptx_value rest = ptx_select(is_small, ptx_add(size, size), size);
-    ptx_value is_nonzero = ptx_gt(ptx_convert(size, type), 0);
-    ptx_value is_ordinary = ptx_and(is_nonzero, ptx_lt(size, -ptx_lowest(type) / 2));
-
-    multiply(&logits->tile,
-             ptx_convert(ptx_select(is_ordinary, ptx_copy_sign(scale, part), scale), type));
-    set_factor(logits, ptx_select(is_ordinary, rest, 1), type);
-}
-
-typedef struct cap {
-    ptx_value scale, bound, inverse_bound;
-} cap;
-
-static ptx_value scale_and_cap(ptx_value score, const void *context)
-{
-    const cap *c = context;
-    ptx_value logit = ptx_mul(score, c->scale);
-    ptx_value capped = ptx_bounded_tanh(logit, c->bound, c->inverse_bound);
-
-    return ptx_select(ptx_eq(logit, -INFINITY), -INFINITY, capped);
-}
-
-/* A cap or a mask needs the logits themselves, and leaves a factor of 1. */
-static void cap_and_mask(ptx_writer *w, ptx_row *row, bool is_capped, softmax_logits *logits)
-{
-    ptx_type type = ptx_row_type(row);
-    ptx_tile *tile = &logits->tile, mask = {0};
-    ptx_value one = ptx_constant(w, type, 1), scale = logits->factor;
-
-    if (ptx_row_has(row, SOFTMAX_MASK))
-        ptx_row_load(row, SOFTMAX_MASK, 0, &mask);
-    ptx_comment(w, "Scale, cap and mask");
-    if (is_capped) {
-        cap c = {.scale = scale, .bound = real_argument(w, type, softcap)};
-        c.inverse_bound = real_argument(w, type, inverse_softcap);
-        ptx_row_map_live(row, tile, scale_and_cap, &c);
-        scale = one;
+    job->options[LOGITS_IS_CAPPED] = (uint8_t)softcap->present;
+    job->options[LOGITS_HAS_ODD_SCALE] =
+        !(scale >= LEAST_PLAIN_SCALE && scale <= (is_added_to ? 1 : 1 / LEAST_PLAIN_SCALE));
+    *arguments =
+        (logits_arguments){.scale = ptx_real_of(scale), .rate = ptx_real_of(scale * PTX_LOG2_E)};
+    if (softcap->present) {
+        arguments->softcap = ptx_real_of(softcap->real);
+        arguments->inverse_softcap = ptx_real_of(1 / softcap->real);
     }
-    for (int i = 0; i < mask.count; i++)
-        tile->at[i] = ptx_fma(tile->at[i], scale, mask.at[i]);
-    logits->factor = one;
-    logits->exact_factor = ptx_constant(w, PTX_F64, 1);
-    logits->rate = ptx_constant(w, type, PTX_LOG2_E);
 }
 
-void softmax_load_logits(ptx_writer *w, ptx_row *row, const uint8_t *options, bool is_limited,
-                         softmax_logits *logits)
+static ptx_value clamp_size(ptx_value size, ptx_type type)
 {
-    ptx_type type = ptx_row_type(row);
-    bool has_row_scale = ptx_row_has(row, SOFTMAX_ROW_SCALE);
-    bool has_any_scale = options[SOFTMAX_HAS_ODD_SCALE] || has_row_scale;
+    double most = type == PTX_F64 ? 0x1p1020 : 0x1p126;
 
-    ptx_comment(w, "Load the scores");
-    ptx_row_load(row, SOFTMAX_X, -INFINITY, &logits->tile);
-    logits->factor = real_argument(w, type, scale);
-    logits->exact_factor = real_argument(w, PTX_F64, scale);
-    logits->rate = real_argument(w, type, rate);
-    if (has_row_scale) {
-        ptx_value row_scale = ptx_convert(ptx_row_value(row, SOFTMAX_ROW_SCALE), PTX_F64);
-        set_factor(logits, ptx_mul(logits->exact_factor, row_scale), type);
+    return ptx_min(ptx_max(size, 1 / most), most);
+}
+
+/* Sets the factor, from an f64, and gives its rate. */
+static ptx_value set_factor(logit *l, ptx_value factor)
+{
+    l->factor = ptx_convert(factor, l->score.type);
+    return ptx_convert(ptx_mul(factor, PTX_LOG2_E), l->score.type);
+}
+
+/* Moves an exact part of the scale into the score: its sign, and a half if it is small, so that a
+ * difference of scores overflows only where that of the logits does. Zero and NaN move whole. */
+static ptx_value tame_scale(logit *l, ptx_value scale, ptx_value is_finite)
+{
+    ptx_type type = l->score.type;
+    ptx_value one = ptx_constant(scale.writer, PTX_F64, 1), size = ptx_abs(scale);
+    ptx_value is_small = ptx_lt(size, 1), is_ordinary = ptx_and(ptx_gt(size, 0), is_finite);
+    ptx_value part = ptx_copy_sign(scale, ptx_select(is_small, 0.5, one));
+
+    l->score = ptx_mul(l->score, ptx_convert(ptx_select(is_ordinary, part, scale), type));
+    size = ptx_select(is_ordinary, ptx_select(is_small, ptx_add(size, size), size), 1);
+    l->exact = ptx_min(size, -ptx_lowest(PTX_F64));
+
+    ptx_value is_tiny = ptx_lt(size, LEAST_PLAIN_SCALE),
+              is_huge = ptx_gt(size, 1 / LEAST_PLAIN_SCALE);
+    ptx_value undo =
+        ptx_select(is_huge, LEAST_PLAIN_SCALE, ptx_select(is_tiny, 1 / LEAST_PLAIN_SCALE, one));
+    l->boost = ptx_select(is_huge, 1 / LEAST_PLAIN_SCALE,
+                          ptx_select(is_tiny, LEAST_PLAIN_SCALE, l->boost));
+    return set_factor(l, clamp_size(ptx_mul(size, undo), type));
+}
+
+/* A score that is -inf once scaled stays so, but one that only overflows is capped. */
+static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value scale, bool is_odd)
+{
+    ptx_value masked = ptx_constant(w, score.type, -INFINITY);
+    ptx_value bound = ptx_real_arg(w, e, logits_arguments, softcap);
+    ptx_value inverse = ptx_real_arg(w, e, logits_arguments, inverse_softcap);
+
+    if (is_odd)
+        masked = ptx_mul(masked, scale);
+    ptx_value is_masked = ptx_eq(score, masked);
+    return ptx_select(is_masked, -INFINITY,
+                      ptx_bounded_tanh(ptx_mul(score, scale), bound, inverse));
+}
+
+/* A power of two of a large scale stays outside the sum, which then cannot overflow. */
+static ptx_value add_mask(logit *l, ptx_value scale, ptx_value mask)
+{
+    l->exact = clamp_size(ptx_max(ptx_mul(ptx_power_below(scale), 2), 1), mask.type);
+    ptx_value inverse = ptx_inverse_power(l->exact);
+    mask = ptx_mul(mask, ptx_convert(inverse, mask.type));
+    l->score = ptx_fma(l->score, ptx_convert(ptx_mul(scale, inverse), mask.type), mask);
+    return set_factor(l, l->exact);
+}
+
+logit logit_read(ptx_writer *w, ptx_element *e, const uint8_t *options, int mask, int row_scale)
+{
+    ptx_type type = ptx_float_type(e);
+    bool is_odd = options[LOGITS_HAS_ODD_SCALE] || ptx_is_given(e, row_scale),
+         is_capped = options[LOGITS_IS_CAPPED];
+    bool has_mask = ptx_is_given(e, mask), adds = has_mask && ptx_dtype_of(e, mask) != PTXRT_BOOL;
+    ptx_value one = ptx_constant(w, type, 1), rate = ptx_constant(w, type, PTX_LOG2_E),
+              is_finite = PTX_ALWAYS;
+    ptx_value scale = ptx_real_arg(w, e, logits_arguments, scale);
+    ptx_value exact = ptx_real_at(w, PTX_F64, offsetof(logits_arguments, scale));
+    logit l = {.boost = one, .factor = one, .exact = ptx_constant(w, PTX_F64, 1)};
+
+    l.score = is_odd || is_capped || has_mask ? ptx_read(e, 0) : ptx_read_or(e, 0, -INFINITY);
+    if (ptx_is_given(e, row_scale)) {
+        is_finite = ptx_lt(ptx_abs(ptx_read(e, row_scale)), INFINITY);
+        exact = ptx_mul(exact, ptx_convert(ptx_read(e, row_scale), PTX_F64));
+        scale = ptx_convert(exact, type);
     }
-
-    if (options[SOFTMAX_IS_CAPPED] || ptx_row_has(row, SOFTMAX_MASK))
-        cap_and_mask(w, row, options[SOFTMAX_IS_CAPPED], logits);
-    else if (has_any_scale)
-        tame_scale(logits, type);
-
-    /* A select, since hidden columns may hold NaN. A positive scale keeps the padding -inf. */
-    if (is_limited || has_any_scale) {
-        ptx_comment(w, "Hide the columns that are not live");
-        ptx_row_hide(row, &logits->tile, -INFINITY);
+    if (is_capped)
+        l.score = cap(w, e, l.score, scale, is_odd);
+    if (adds && is_odd && !is_capped) {
+        rate = add_mask(&l, exact, ptx_read(e, mask));
+    } else if (adds) {
+        l.score = ptx_fma(l.score, is_capped ? one : scale, ptx_read(e, mask));
+    } else if (!is_capped && is_odd) {
+        rate = tame_scale(&l, exact, is_finite);
+    } else if (!is_capped) {
+        l.factor = scale;
+        l.exact = exact;
+        rate = ptx_real_arg(w, e, logits_arguments, rate);
     }
+    if (has_mask && !adds)
+        l.score = ptx_select(ptx_read(e, mask), l.score, -INFINITY);
+    l.score = ptx_hide(e, l.score, -INFINITY);
+    l.exp_sum = ptx_exp_sum_reducer(l.boost, rate, ptx_larger);
+    return l;
+}
+
+ptx_value logit_below(const logit *l, ptx_value score, ptx_value top, ptx_value shift)
+{
+    ptx_value half = ptx_mul(ptx_fma(score, 0.5, ptx_mul(top, -0.5)), l->boost);
+
+    return ptx_fma(half, ptx_add(l->factor, l->factor), shift);
 }

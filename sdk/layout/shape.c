@@ -1,7 +1,9 @@
 #include <ptxrt/sdk/launch.h>
 #include <ptxrt/sdk/shape.h>
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -74,6 +76,72 @@ ptxrt_status ptx_check_same_shape(ptxrt_host *host, const char *name, const ptxr
     return ptx_refuse(host, PTXRT_INVALID, "%s has shape %s, but must have that of %s, %s", name,
                       ptx_show_shape(operand->rank, operand->shape).text, model_name,
                       ptx_show_shape(model->rank, model->shape).text);
+}
+
+ptxrt_status ptx_check_parameter_dtype(ptxrt_host *host, const char *name,
+                                       const ptxrt_operand *operand, const ptxrt_operand *x)
+{
+    if (operand->state != PTXRT_GIVEN || operand->dtype == x->dtype || operand->dtype == PTXRT_F32)
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID, "%s is %s, but must be f32 or have x's dtype, %s", name,
+                      ptxrt_dtype_name(operand->dtype), ptxrt_dtype_name(x->dtype));
+}
+
+ptxrt_status ptx_check_wide(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
+                            const ptxrt_operand *x)
+{
+    if (operand->state != PTXRT_GIVEN || operand->dtype == ptx_wide_dtype(x))
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID, "%s is %s, but must be %s when x is %s", name,
+                      ptxrt_dtype_name(operand->dtype), ptxrt_dtype_name(ptx_wide_dtype(x)),
+                      ptxrt_dtype_name(x->dtype));
+}
+
+ptxrt_status ptx_check_vector(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
+                              const ptxrt_operand *x, uint32_t axis)
+{
+    int64_t length = x->rank ? x->shape[axis] : 1;
+
+    if (operand->state != PTXRT_GIVEN || (operand->rank == 1 && operand->shape[0] == length))
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID,
+                      "%s has shape %s, but must be [%" PRId64 "] to match axis %u of x, %s", name,
+                      ptx_show_shape(operand->rank, operand->shape).text, length, axis,
+                      ptx_show_shape(x->rank, x->shape).text);
+}
+
+static bool is_finite_for(double number, const ptxrt_operand *x)
+{
+    return fabs(number) <= (x->dtype == PTXRT_F64 ? DBL_MAX : FLT_MAX);
+}
+
+ptxrt_status ptx_check_finite(ptxrt_host *host, const char *name, double number,
+                              const ptxrt_operand *x)
+{
+    if (is_finite_for(number, x))
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID, "%s is %g, but must be finite in %s", name, number,
+                      ptxrt_dtype_name(ptx_wide_dtype(x)));
+}
+
+ptxrt_status ptx_check_softcap(ptxrt_host *host, const ptxrt_attribute *softcap,
+                               const ptxrt_operand *x)
+{
+    if (!softcap->present || (softcap->real > 0 && is_finite_for(softcap->real, x) &&
+                              is_finite_for(1 / softcap->real, x)))
+        return PTXRT_OK;
+    return ptx_refuse(host, PTXRT_INVALID,
+                      "softcap is %g, but must be positive, with it and its inverse finite in %s; "
+                      "omit it for none",
+                      softcap->real, ptxrt_dtype_name(ptx_wide_dtype(x)));
+}
+
+ptxrt_status ptx_shape_output(ptxrt_host *host, const ptxrt_call *call, uint32_t operand,
+                              uint32_t dtype, uint32_t rank, const int64_t *shape)
+{
+    if (ptxrt_call_operand(call, operand)->state == PTXRT_ABSENT)
+        return PTXRT_OK;
+    return host->set_output(host, operand, dtype, rank, shape);
 }
 
 ptxrt_status ptx_check_tiling(ptxrt_host *host, const ptxrt_attribute *tiling,

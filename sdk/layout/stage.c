@@ -41,9 +41,13 @@ static void copy(const ptx_run *run, ptx_place to, ptx_place from)
     }
     ptx_value start = ptx_fma(lane, vector, head), room = ptx_fma(lane, -vector, body);
     ptx_place target = ptx_step(to, start, 1), source = ptx_step(from, start, 1);
-    for (int at = 0; at + vector <= (int)run->most_bytes; at += run->lanes * vector)
-        move(ptx_skip(target, at), ptx_skip(source, at), vector, ptx_gt(room, at));
+    for (int at = 0; run->part != PTX_RUN_ENDS && at + vector <= (int)run->most_bytes;
+         at += run->lanes * vector)
+        move(ptx_skip(target, at), ptx_skip(source, at), vector,
+             ptx_and(ptx_gt(room, at), run->guard));
 
+    if (run->part == PTX_RUN_VECTORS)
+        return;
     /* The head and the tail are numbered as one list. */
     for (int at = 0; at < 2 * (vector - element) && at < (int)run->most_bytes;
          at += run->lanes * element) {
@@ -51,7 +55,7 @@ static void copy(const ptx_run *run, ptx_place to, ptx_place from)
         byte = ptx_select(ptx_lt(byte, head), byte, in_tail);
         target = ptx_step(to, byte, 1);
         source = ptx_step(from, byte, 1);
-        move(target, source, element, ptx_lt(byte, run->bytes));
+        move(target, source, element, ptx_and(ptx_lt(byte, run->bytes), run->guard));
     }
 }
 

@@ -12,6 +12,34 @@ double ptx_lowest(ptx_type type)
     return type == PTX_F64 ? -DBL_MAX : -FLT_MAX;
 }
 
+/* The bits of 2^exponent. */
+static ptx_value exponent_bits(ptx_value like, int exponent)
+{
+    if (like.type == PTX_F64)
+        return ptx_constant(like.writer, PTX_U64,
+                            (uint64_t)(F64_BIAS + exponent) << F64_FRACTION_BITS);
+    return ptx_constant(like.writer, PTX_U32,
+                        (uint32_t)(FLT_MAX_EXP - 1 + exponent) << (FLT_MANT_DIG - 1));
+}
+
+ptx_value ptx_power_below(ptx_value x)
+{
+    int infinite = x.type == PTX_F64 ? DBL_MAX_EXP : FLT_MAX_EXP;
+    ptx_value mask = exponent_bits(x, infinite),
+              field = ptx_and(ptx_reinterpret(x, mask.type), mask);
+
+    field = ptx_min(field, exponent_bits(x, infinite - 2));
+    return ptx_reinterpret(ptx_max(field, exponent_bits(x, 2 - infinite)), x.type);
+}
+
+ptx_value ptx_inverse_power(ptx_value power)
+{
+    ptx_value one = exponent_bits(power, 0);
+
+    return ptx_reinterpret(ptx_sub(ptx_add(one, one), ptx_reinterpret(power, one.type)),
+                           power.type);
+}
+
 ptx_value ptx_polynomial(ptx_value x, const double *coefficients, int count)
 {
     ptx_value sum = ptx_constant(x.writer, x.type, coefficients[count - 1]);
@@ -106,6 +134,13 @@ ptx_value ptx_sqrt(ptx_value x)
     if (x.type == PTX_F64)
         return INSTRUCTION(PTX_F64, "sqrt.rn.f64", x);
     return INSTRUCTION(PTX_F32, "sqrt.rn.f32", ptx_typed(x.writer, PTX_F32, x));
+}
+
+ptx_value ptx_rsqrt(ptx_value x)
+{
+    if (x.type == PTX_F64)
+        return ptx_reciprocal(ptx_sqrt(x));
+    return INSTRUCTION(PTX_F32, "rsqrt.approx.ftz.f32", ptx_typed(x.writer, PTX_F32, x));
 }
 
 /* tanh.approx is too coarse. 1 - 2 / (e^2z + 1) is good except near 0, where it cancels; there

@@ -148,3 +148,20 @@ ptx_packed ptx_pack(uint32_t dtype, const ptx_value *values, int count)
                               : pack_pair(dtype, converted[2 * i], converted[2 * i + (count > 1)]);
     return packed;
 }
+
+ptx_value ptx_pack_word(uint32_t dtype, const ptx_value values[2])
+{
+    ptx_packed packed = ptx_pack(dtype, values, 2);
+
+    return dtype == PTXRT_F32 ? ptx_join_halves(PTX_U64, packed.words[0], packed.words[1])
+                              : packed.words[0];
+}
+
+void ptx_unpack_word(ptx_value word, uint32_t dtype, ptx_value values[2])
+{
+    ptx_packed packed = {.dtype = dtype, .count = 2, .words = {word}};
+
+    if (dtype == PTXRT_F32)
+        ptx_split_halves(word, packed.words);
+    ptx_unpack(&packed, values);
+}

@@ -36,7 +36,12 @@ tests_kernels_harness_harness_test_LDADD = $(kernel_test_libs)
 
 include tests/kernels/softmax.mk
 include tests/kernels/bias_add.mk
+include tests/kernels/bias_add_backward.mk
 include tests/kernels/reduction.mk
+include tests/kernels/norm.mk
+include tests/kernels/glu.mk
+include tests/kernels/rope.mk
+include tests/kernels/cross_entropy.mk
 include tests/kernels/sampling.mk
 
 TESTS += tests/kernels/on_gpu.sh

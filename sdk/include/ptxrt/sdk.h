@@ -14,7 +14,10 @@
 #include <ptxrt/sdk/cluster.h>
 #include <ptxrt/sdk/exp_sum.h>
 #include <ptxrt/sdk/flow.h>
+#include <ptxrt/sdk/fold.h>
+#include <ptxrt/sdk/formula.h>
 #include <ptxrt/sdk/index.h>
+#include <ptxrt/sdk/job.h>
 #include <ptxrt/sdk/launch.h>
 #include <ptxrt/sdk/maths.h>
 #include <ptxrt/sdk/partials.h>

@@ -73,6 +73,10 @@ void ptx_unpack(const ptx_packed *packed, ptx_value *values);
 /* Rounds values to the dtype. */
 ptx_packed ptx_pack(uint32_t dtype, const ptx_value *values, int count);
 
+/* Two neighbouring f32 or half-type elements as the u64 or u32 that holds them, and back. */
+ptx_value ptx_pack_word(uint32_t dtype, const ptx_value values[2]);
+void ptx_unpack_word(ptx_value word, uint32_t dtype, ptx_value values[2]);
+
 /* One element, loaded and unpacked, or packed and stored. */
 ptx_value ptx_load_element(ptx_place place, uint32_t dtype, ptx_value guard, double fill);
 void ptx_store_element(ptx_place place, uint32_t dtype, ptx_value value, ptx_value guard);

@@ -5,7 +5,7 @@
 
 #include <ptxrt/sdk/value.h>
 
-#define PTX_INDEX_OPERANDS 8
+#define PTX_INDEX_OPERANDS 10
 
 /* Made by launch_config(), passed among the arguments, and used by ptx_divide(). */
 typedef struct ptx_divisor {

@@ -18,12 +18,18 @@ ptx_value ptx_log(ptx_value x);
 ptx_value ptx_reciprocal(ptx_value x);
 /* Correctly rounded, subnormals included. */
 ptx_value ptx_sqrt(ptx_value x);
+/* 1 / sqrt(x). */
+ptx_value ptx_rsqrt(ptx_value x);
 ptx_value ptx_tanh(ptx_value x);
 /* bound * tanh(x / bound), given 1 / bound, with fewer roundings than that formula. */
 ptx_value ptx_bounded_tanh(ptx_value x, ptx_value bound, ptx_value inverse_bound);
 
 /* coefficients[0] + coefficients[1] * x + ..., with at least two of them. */
 ptx_value ptx_polynomial(ptx_value x, const double *coefficients, int count);
+
+/* The power of two at or below |x|, and the exact inverse of such a power. Both are kept normal. */
+ptx_value ptx_power_below(ptx_value x);
+ptx_value ptx_inverse_power(ptx_value power);
 
 /* The most negative finite value of a float type. */
 double ptx_lowest(ptx_type type);

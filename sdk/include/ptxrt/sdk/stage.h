@@ -6,6 +6,8 @@
 
 #include <ptxrt/sdk/access.h>
 
+typedef enum ptx_run_part { PTX_RUN_WHOLE, PTX_RUN_VECTORS, PTX_RUN_ENDS } ptx_run_part;
+
 typedef struct ptx_run {
     ptx_place global;
     ptx_place shared; /* as far past a vector's start as `global` is */
@@ -14,6 +16,8 @@ typedef struct ptx_run {
     uint32_t alignment; /* of the start and of `bytes`: an element's size, up to a vector's */
     ptx_value lane;     /* u32: of this thread among those that move the run */
     int lanes;
+    ptx_value guard; /* may be PTX_ALWAYS */
+    ptx_run_part part;
 } ptx_run;
 
 /* u32: how many bytes past a vector's start a place lies. */

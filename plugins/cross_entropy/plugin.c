@@ -1,0 +1,196 @@
+/* Cross-entropy, with its gradient from the same read of the logits. */
+#include "../softmax_rows/logits.h"
+
+enum { X, TARGET, DLOSS, LOSS, LSE, DX };
+enum { IGNORE_INDEX, LABEL_SMOOTHING, Z_LOSS, SCALE, SOFTCAP, BATCH_INVARIANT, STRATEGY, TILING };
+/* A term whose coefficient is 0 is left out, since it may be infinite. */
+enum { OPTION_HAS_TARGET = LOGITS_FIRST_OWN_OPTION, OPTION_HAS_MEAN, OPTION_HAS_Z };
+
+typedef struct loss_arguments {
+    logits_arguments logits;
+    int64_t ignore_index;
+    double smoothing, z_loss, inverse_columns;
+} loss_arguments;
+
+static const ptxrt_operand_spec operands[] = {
+    {"x", "The scores; each row has one for each class", PTXRT_FLOAT_DTYPES, PTX_TIED_IN, 0},
+    {"target", "Each row's class; x's shape without its last axis", PTX_INDEX_DTYPES,
+     PTXRT_OPERAND_IN, 0},
+    {"dloss", "The gradient with respect to loss, to which it broadcasts; 1 when omitted",
+     PTX_WIDE_DTYPES, PTX_OPTIONAL_IN, 0},
+    {"loss", "Each row's loss; f64 only if x is", PTX_WIDE_DTYPES, PTXRT_OPERAND_OUT, 0},
+    {"lse", "Each row's log of the sum of exponentials", PTX_WIDE_DTYPES, PTX_OPTIONAL_OUT, 0},
+    {"dx", "The gradient with respect to x; it may be x", PTXRT_FLOAT_DTYPES, PTX_OPTIONAL_OUT,
+     1U << X},
+};
+
+static const ptxrt_attribute_spec attributes[] = {
+    {"ignore_index", "Rows with this target have a loss and a gradient of 0",
+     .type = PTXRT_ATTRIBUTE_INT, .default_integer = -100},
+    {"label_smoothing", "The share of the target that is spread over all classes",
+     .type = PTXRT_ATTRIBUTE_DOUBLE},
+    {"z_loss", "Adds this times lse squared", .type = PTXRT_ATTRIBUTE_DOUBLE},
+    {"scale", "Multiplies x", .type = PTXRT_ATTRIBUTE_DOUBLE, .default_real = 1},
+    LOGITS_SOFTCAP_SPEC,
+    PTX_BATCH_INVARIANT_SPEC,
+    PTX_STRATEGY_SPEC,
+    PTX_TILING_SPEC,
+};
+
+static const char *const examples[] = {
+    "x=f32:4x1000 target=i64:4=7",
+    "x=bf16:2x3x197 target=i32:2x3=5 dloss=f32:3 label_smoothing=0.1 z_loss=1e-4 softcap=30", NULL};
+
+static const ptxrt_kernel_spec kernels[] = {
+    {"cross_entropy", "Each row's cross-entropy with its target class, and the gradient",
+     PTXRT_ARRAY(operands), PTXRT_ARRAY(attributes), .examples = examples},
+};
+
+static const ptxrt_description *describe(void)
+{
+    static const ptxrt_description description = {sizeof description, 0, "cross_entropy",
+                                                  PACKAGE_VERSION, PTXRT_ARRAY(kernels)};
+
+    return &description;
+}
+
+static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
+{
+    const ptxrt_operand *x = ptxrt_call_operand(call, X), *dloss = ptxrt_call_operand(call, DLOSS);
+    double smoothing = ptxrt_call_attribute(call, LABEL_SMOOTHING)->real;
+    ptxrt_operand rows = *x;
+
+    if (!rows.rank--)
+        return ptx_refuse(host, PTXRT_INVALID, "x has rank 0, but needs an axis of classes");
+    if (!(smoothing >= 0 && smoothing <= 1))
+        return ptx_refuse(host, PTXRT_INVALID, "label_smoothing is %g, but must be from 0 to 1",
+                          smoothing);
+    PTX_TRY(ptx_check_finite(host, "z_loss", ptxrt_call_attribute(call, Z_LOSS)->real, x));
+    PTX_TRY(ptx_check_finite(host, "scale", ptxrt_call_attribute(call, SCALE)->real, x));
+    PTX_TRY(ptx_check_softcap(host, ptxrt_call_attribute(call, SOFTCAP), x));
+    PTX_TRY(ptx_check_same_shape(host, "target", ptxrt_call_operand(call, TARGET),
+                                 "x without its last axis", &rows));
+    PTX_TRY(ptx_check_broadcast(host, "dloss", dloss, rows.rank, rows.shape));
+    PTX_TRY(ptx_check_wide(host, "dloss", dloss, x));
+    PTX_TRY(ptx_shape_output(host, call, LSE, ptx_wide_dtype(x), rows.rank, rows.shape));
+    PTX_TRY(ptx_shape_output(host, call, DX, x->dtype, x->rank, x->shape));
+    return host->set_output(host, LOSS, ptx_wide_dtype(x), rows.rank, rows.shape);
+}
+
+static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *target,
+                                  const ptxrt_limits *limits, ptxrt_host *host)
+{
+    ptx_job job = ptx_job_of(call, kernels);
+    uint32_t axis = job.operands[X]->rank - 1;
+    ptxrt_operand views[DX];
+    loss_arguments arguments = {
+        .ignore_index = ptxrt_call_attribute(call, IGNORE_INDEX)->integer,
+        .smoothing = ptxrt_call_attribute(call, LABEL_SMOOTHING)->real,
+        .z_loss = ptxrt_call_attribute(call, Z_LOSS)->real,
+        .inverse_columns = 1 / (double)ptx_most(job.operands[X]->shape[axis], 1),
+    };
+
+    logits_prepare(ptxrt_call_attribute(call, SCALE)->real, ptxrt_call_attribute(call, SOFTCAP),
+                   false, &job, &arguments.logits);
+    for (uint32_t i = TARGET; i < DX; i++) {
+        views[i] = ptx_unsqueeze(job.operands[i], 1U << job.operands[i]->rank);
+        job.operands[i] = &views[i];
+        job.per_row |= 1U << i;
+    }
+    job.axes = 1U << axis;
+    job.folds = job.is_ordered = true;
+    job.is_invariant = ptxrt_call_attribute(call, BATCH_INVARIANT)->integer;
+    job.strategy = (ptx_strategy)ptxrt_call_attribute(call, STRATEGY)->integer;
+    job.tiling = ptxrt_call_attribute(call, TILING);
+    job.options[OPTION_HAS_TARGET] = arguments.smoothing < 1;
+    job.options[OPTION_HAS_MEAN] = arguments.smoothing > 0;
+    job.options[OPTION_HAS_Z] = arguments.z_loss != 0;
+    job.options_label = job.options[LOGITS_IS_CAPPED] ? " softcap" : "";
+    job.arguments = &arguments;
+    job.argument_bytes = sizeof arguments;
+    return ptx_job_launch(&job, target, limits, host);
+}
+
+/* What a row's loss and gradient share. */
+typedef struct row {
+    logit l;
+    ptx_term terms[3];
+    ptx_value target, is_ignored, is_valid;
+    ptx_value kept, spread, z_loss, lse; /* the target's share, and each class's */
+} row;
+
+static void write_gradient(ptx_writer *w, ptx_element *e, const uint8_t *options, const row *r)
+{
+    ptx_state all = r->terms[0].row;
+    ptx_value near_top = r->terms[0].near.at[PTX_TOP],
+              pull = ptx_real_arg(w, e, logits_arguments, scale);
+    ptx_value share = ptx_reciprocal(all.at[PTX_SUM]);
+
+    if (ptx_is_given(e, DLOSS))
+        pull = ptx_mul(pull, ptx_read(e, DLOSS));
+    pull = ptx_select(r->is_valid, pull, NAN);
+    if (!ptx_same(near_top, all.at[PTX_TOP]))
+        share = ptx_mul(share, ptx_exp_term(&r->l.exp_sum, near_top, all.at[PTX_TOP]));
+    if (options[OPTION_HAS_Z])
+        share = ptx_mul(share, ptx_fma(ptx_add(r->z_loss, r->z_loss), r->lse, 1));
+    share = ptx_mul(share, pull);
+
+    ptx_value other = ptx_mul(ptx_neg(r->spread), pull),
+              own = ptx_fma(ptx_neg(r->kept), pull, other);
+    ptx_value wanted = ptx_select(ptx_is_column(e, r->target), own, other);
+    ptx_value dx = ptx_fma(ptx_exp_term(&r->l.exp_sum, r->l.score, near_top), share, wanted);
+    if (options[LOGITS_IS_CAPPED]) {
+        ptx_value ratio =
+            ptx_mul(r->l.score, ptx_real_arg(w, e, logits_arguments, inverse_softcap));
+        dx = ptx_mul(dx, ptx_max(ptx_fma(ptx_neg(ratio), ratio, 1), 0));
+    }
+    ptx_write(e, DX, ptx_select(r->is_ignored, 0, dx));
+}
+
+static void cross_entropy(ptx_writer *w, ptx_element *e, const uint8_t *options)
+{
+    ptx_type type = ptx_float_type(e);
+    ptx_value exact = ptx_arg(w, loss_arguments, smoothing),
+              inverse = ptx_arg(w, loss_arguments, inverse_columns);
+    ptx_value zero = ptx_constant(w, type, 0);
+    row r = {.l = logit_read(w, e, options, -1, -1)};
+
+    r.kept = ptx_convert(ptx_sub(1, exact), type);
+    r.spread = ptx_convert(ptx_mul(exact, inverse), type);
+    r.z_loss = ptx_convert(ptx_arg(w, loss_arguments, z_loss), type);
+    r.target = ptx_convert(ptx_read(e, TARGET), PTX_S64);
+    r.is_ignored = ptx_eq(r.target, ptx_arg(w, loss_arguments, ignore_index));
+    r.is_valid = ptx_lt(r.target, ptx_columns(e));
+    r.is_valid = ptx_and(r.is_valid, ptx_ge(r.target, 0));
+
+    r.terms[0] = (ptx_term){.reducer = r.l.exp_sum, .value = r.l.score};
+    r.terms[1] = ptx_gather(e, r.l.score, r.target);
+    r.terms[2] = (ptx_term){.reducer = ptx_reducer_of(ptx_plus, 0),
+                            .value = ptx_mul(r.l.score, ptx_convert(inverse, type))};
+    ptx_fold(e, r.terms, 2 + options[OPTION_HAS_MEAN]);
+
+    /* Each logit is taken from the largest, so that a large one costs the loss no accuracy. */
+    ptx_value top = r.terms[0].row.at[PTX_TOP], loss = ptx_log(r.terms[0].row.at[PTX_SUM]);
+    r.lse = ptx_fma(ptx_mul(top, r.l.boost), r.l.factor, loss);
+    if (options[OPTION_HAS_TARGET])
+        loss = ptx_fma(ptx_neg(logit_below(&r.l, r.terms[1].row.at[0], top, zero)), r.kept, loss);
+    if (options[OPTION_HAS_MEAN]) {
+        ptx_value smoothing = ptx_convert(exact, type);
+        loss =
+            ptx_fma(ptx_neg(logit_below(&r.l, r.terms[2].row.at[0], top, zero)), smoothing, loss);
+    }
+    if (options[OPTION_HAS_Z])
+        loss = ptx_fma(ptx_mul(r.z_loss, r.lse), r.lse, loss);
+    ptx_write(e, LOSS, ptx_select(r.is_ignored, 0, ptx_select(r.is_valid, loss, NAN)));
+    ptx_write(e, LSE, r.lse);
+    write_gradient(w, e, options, &r);
+}
+
+static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
+                             ptxrt_host *host)
+{
+    return ptx_job_emit(describe(), (ptx_formula *[]){cross_entropy}, key, key_bytes, target, host);
+}
+
+const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
+                                              launch_config};

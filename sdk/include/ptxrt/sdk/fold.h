@@ -1,0 +1,46 @@
+/* Reducers: how the elements of a row become one state.
+ * Threads and ownership: see <ptxrt/sdk.h>. */
+#ifndef PTXRT_SDK_FOLD_H
+#define PTXRT_SDK_FOLD_H
+
+#include <ptxrt/sdk/team.h>
+
+/* Elements of one row that a thread holds at once, in rising order. Those that are not live hold
+ * the reducer's padding. Element i is column first_column (u64) + offsets[i]. */
+typedef struct ptx_batch {
+    ptx_tile values;
+    ptx_value is_live[PTX_TILE_ELEMENTS];
+    uint32_t offsets[PTX_TILE_ELEMENTS];
+    ptx_value first_column;
+} ptx_batch;
+
+typedef struct ptx_reducer ptx_reducer;
+struct ptx_reducer {
+    ptx_state (*lift)(const ptx_batch *batch, const ptx_reducer *self);
+    /* Associative and commutative, up to rounding. NULL applies `fold` to each value. */
+    ptx_state (*merge)(ptx_state a, ptx_state b, const void *self);
+    /* A quicker ptx_lanes_merge(); may be NULL. */
+    ptx_state (*merge_lanes)(const ptx_team *team, ptx_state state, const ptx_reducer *self);
+    ptx_fold_fn *fold;
+    double padding; /* changes no result */
+    ptx_value parameters[2];
+};
+
+/* The state is the one folded value. */
+ptx_reducer ptx_reducer_of(ptx_fold_fn *fold, double padding);
+/* The state is that of <ptxrt/sdk/exp_sum.h>, with the rate in two positive factors so that it may
+ * pass the type's range. `top` is ptx_larger or ptx_larger_or_nan. */
+ptx_reducer ptx_exp_sum_reducer(ptx_value boost, ptx_value rate, ptx_fold_fn *top);
+/* That reducer's term: 2^((x - top) * boost * rate). */
+ptx_value ptx_exp_term(const ptx_reducer *reducer, ptx_value x, ptx_value top);
+
+/* Squares summed at three scales, so that one of the sums is in range. */
+ptx_reducer ptx_squares_reducer(void);
+/* That sum, and the power of two by which its elements were multiplied. */
+ptx_value ptx_squares_sum(ptx_state state, ptx_value *factor);
+
+/* The sum of (factor * value)^2, and of factor * value, in fused steps. */
+ptx_value ptx_sum_of_squares(const ptx_tile *values, double factor);
+ptx_value ptx_scaled_sum(const ptx_tile *values, double factor);
+
+#endif

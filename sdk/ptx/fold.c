@@ -1,0 +1,126 @@
+#include <ptxrt/sdk/exp_sum.h>
+#include <ptxrt/sdk/fold.h>
+#include <ptxrt/sdk/maths.h>
+
+static ptx_state lift_by_fold(const ptx_batch *batch, const ptx_reducer *self)
+{
+    return (ptx_state){1, {ptx_tile_fold(&batch->values, self->fold)}};
+}
+
+ptx_reducer ptx_reducer_of(ptx_fold_fn *fold, double padding)
+{
+    return (ptx_reducer){.lift = lift_by_fold, .fold = fold, .padding = padding};
+}
+
+/* ---- Sums of exponentials ---- */
+
+ptx_value ptx_exp_term(const ptx_reducer *reducer, ptx_value x, ptx_value top)
+{
+    return ptx_exp2(
+        ptx_mul(ptx_mul(ptx_sub(x, top), reducer->parameters[0]), reducer->parameters[1]));
+}
+
+static ptx_state lift_exponentials(const ptx_batch *batch, const ptx_reducer *self)
+{
+    ptx_tile terms = batch->values;
+    ptx_value top = ptx_tile_fold(&terms, self->fold);
+
+    top = self->fold(top, ptx_exp_sum_empty(top.writer, top.type).at[PTX_TOP]);
+    for (int i = 0; i < terms.count; i++)
+        terms.at[i] = ptx_exp_term(self, terms.at[i], top);
+    return (ptx_state){2, {top, ptx_tile_fold(&terms, ptx_plus)}};
+}
+
+/* Only the side with the lower top needs rescaling, so one exponential serves. */
+static ptx_state merge_exponentials(ptx_state a, ptx_state b, const void *context)
+{
+    const ptx_reducer *self = context;
+    ptx_value a_leads = ptx_gt(a.at[PTX_TOP], b.at[PTX_TOP]);
+    ptx_value top = self->fold(a.at[PTX_TOP], b.at[PTX_TOP]);
+    ptx_value shrink = ptx_exp_term(self, ptx_min(a.at[PTX_TOP], b.at[PTX_TOP]), top);
+    ptx_value leading = ptx_select(a_leads, a.at[PTX_SUM], b.at[PTX_SUM]);
+    ptx_value trailing = ptx_select(a_leads, b.at[PTX_SUM], a.at[PTX_SUM]);
+
+    return (ptx_state){2, {top, ptx_fma(trailing, shrink, leading)}};
+}
+
+/* Agreeing on the top first leaves one exponential. */
+static ptx_state merge_exponential_lanes(const ptx_team *team, ptx_state state,
+                                         const ptx_reducer *self)
+{
+    ptx_value top = ptx_lanes_fold(team, state.at[PTX_TOP], self->fold);
+    ptx_value sum = ptx_mul(state.at[PTX_SUM], ptx_exp_term(self, state.at[PTX_TOP], top));
+
+    return (ptx_state){2, {top, ptx_lanes_fold(team, sum, ptx_plus)}};
+}
+
+ptx_reducer ptx_exp_sum_reducer(ptx_value boost, ptx_value rate, ptx_fold_fn *top)
+{
+    return (ptx_reducer){lift_exponentials, merge_exponentials, merge_exponential_lanes, top,
+                         -INFINITY,         {boost, rate}};
+}
+
+/* ---- Sums at several scales, which cost fewer instructions than sorting by size would ---- */
+
+enum { PLAIN, SHRUNK, GROWN };
+enum { FUSED_CHAIN = 8 };
+
+/* Short chains of fused steps, then a tree. */
+static ptx_value sum_of_products(const ptx_tile *values, double factor, bool squares)
+{
+    ptx_tile sums = {0};
+
+    for (int i = 0; i < values->count; i++) {
+        ptx_value *sum = &sums.at[i / FUSED_CHAIN], a = values->at[i];
+        ptx_value b = squares ? a = ptx_mul(a, factor) : ptx_constant(a.writer, a.type, factor);
+        *sum = i % FUSED_CHAIN ? ptx_fma(a, b, *sum) : ptx_mul(a, b);
+        sums.count = i / FUSED_CHAIN + 1;
+    }
+    return ptx_tile_fold(&sums, ptx_plus);
+}
+
+ptx_value ptx_sum_of_squares(const ptx_tile *values, double factor)
+{
+    return sum_of_products(values, factor, true);
+}
+
+ptx_value ptx_scaled_sum(const ptx_tile *values, double factor)
+{
+    return sum_of_products(values, factor, false);
+}
+
+static double range_factor(ptx_type type)
+{
+    return type == PTX_F64 ? 0x1p600 : 0x1p90;
+}
+
+static ptx_state lift_squares(const ptx_batch *batch, const ptx_reducer *self)
+{
+    double factor = range_factor(batch->values.at[0].type);
+    ptx_state state = {.count = 3};
+
+    (void)self;
+    state.at[PLAIN] = ptx_sum_of_squares(&batch->values, 1);
+    state.at[SHRUNK] = ptx_sum_of_squares(&batch->values, 1 / factor);
+    state.at[GROWN] = ptx_sum_of_squares(&batch->values, factor);
+    return state;
+}
+
+ptx_reducer ptx_squares_reducer(void)
+{
+    return (ptx_reducer){.lift = lift_squares, .fold = ptx_plus};
+}
+
+ptx_value ptx_squares_sum(ptx_state state, ptx_value *factor)
+{
+    ptx_value plain = state.at[PLAIN];
+    double range = range_factor(plain.type);
+    /* Above this, all that underflow can have lost is below one rounding. */
+    ptx_value is_small = ptx_lt(plain, plain.type == PTX_F64 ? 0x1p-900 : 0x1p-80);
+    ptx_value is_large = ptx_eq(plain, INFINITY);
+    ptx_value sum = ptx_select(is_small, state.at[GROWN], plain);
+
+    *factor = ptx_select(is_small, range, ptx_constant(plain.writer, plain.type, 1));
+    *factor = ptx_select(is_large, 1 / range, *factor);
+    return ptx_select(is_large, state.at[SHRUNK], sum);
+}

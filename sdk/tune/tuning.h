@@ -1,0 +1,42 @@
+/* The tuning numbers of every job. They follow from other libraries' published choices and from
+ * arithmetic on an H100's limits; `ptxrt tune` tries the candidates on a real GPU. */
+#ifndef SDK_TUNE_TUNING_H
+#define SDK_TUNE_TUNING_H
+
+enum {
+    /* Elements that a thread usually holds; half as many for two inputs, and again for f64. That
+     * lets 1024 threads share a multiprocessor, with 64 KB or more in flight. */
+    USUAL_ELEMENTS = 32,
+    /* Small blocks let a multiprocessor overlap one block's loads with another's stores. */
+    LEAST_THREADS = 128,
+    USUAL_THREADS = 256,
+    MOST_THREADS = 512,
+    MOST_CLUSTER_BLOCKS = 8,
+    /* Up to this team, slots round up to 2^n or 3 * 2^n, so that a growing sequence needs few
+     * variants. Larger teams serve vocabularies, whose width is fixed. */
+    MOST_COARSE_TEAM = 1024,
+
+    /* With fewer threads than this per multiprocessor, latency rules: spread rows thinner. */
+    BUSY_THREADS = 256,
+    /* Rows above this size are split when their teams would leave 3/4 of the GPU idle. The second
+     * read then comes from the L2. */
+    IDLE_SPLIT_BYTES = 128 << 10,
+    IDLE_SPLIT_SHARE = 4,
+
+    /* So few pieces are quicker in one block than in two launches. */
+    FEW_TRIPS = 4,
+    BLOCKS_PER_MULTIPROCESSOR = 8,
+    /* A part covers this much of its row, so that its partial is little traffic. */
+    LEAST_PART_BYTES = 1024,
+
+    /* Runs across rows are a cache line, and four where they have ragged ends. */
+    SECTOR_BYTES = 32,
+    LINE_BYTES = 128,
+    RAGGED_LINE_BYTES = 512,
+    /* Where operands run different ways, a warp covers 8 rows by 4 columns. */
+    MIXED_SPREAD = 8,
+    /* A shorter odd number of vectors wastes too much of its last sector unless it is staged. */
+    LEAST_ODD_VECTORS = 16,
+};
+
+#endif
