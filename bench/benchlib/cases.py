@@ -44,8 +44,10 @@ OPS = {
     "layer_norm": Op("layer_norm", "x weight bias"),
     "add_layer_norm": Op("layer_norm", "x weight bias residual", "y sum mean rstd"),
     "bare_rms_norm_backward": Op("rms_norm_backward", "x dy rstd", "dx"),
+    "rms_norm_backward": Op("rms_norm_backward", "x dy rstd weight", "dx dweight"),
     "add_rms_norm_backward": Op("rms_norm_backward", "x dy rstd weight dsum", "dx dweight"),
     "bare_layer_norm_backward": Op("layer_norm_backward", "x dy mean rstd", "dx"),
+    "layer_norm_backward": Op("layer_norm_backward", "x dy mean rstd weight", "dx dweight dbias"),
     "add_layer_norm_backward": Op(
         "layer_norm_backward", "x dy mean rstd weight dsum", "dx dweight dbias"
     ),

@@ -82,10 +82,11 @@ def _norm_backward(
     scaled = _wide(dy) if weight is None else _wide(dy) * weight
     dx = scaled - normalised * _row_mean(scaled * normalised)
     dx = rstd * (dx if mean is None else dx - _row_mean(scaled))
-    if dsum is None:
-        return dx.to(x.dtype)
+    dx = (dx if dsum is None else dx + dsum).to(x.dtype)
+    if weight is None:
+        return dx
     dbias = () if mean is None else (_wide(dy).sum(0),)
-    return (dx + dsum).to(x.dtype), (dy * normalised).sum(0), *dbias
+    return dx, (dy * normalised).sum(0), *dbias
 
 
 def _norm_backward_sizes(
@@ -93,16 +94,18 @@ def _norm_backward_sizes(
     dy: Tensor,
     rstd: Tensor,
     mean: Tensor | None = None,
-    weight: Tensor | int = 1,
+    weight: Tensor | None = None,
     dsum: Tensor | None = None,
 ) -> Result:
-    normalised, scaled = (x.abs() + (0 if mean is None else mean.abs())) * rstd, (dy * weight).abs()
+    normalised = (x.abs() + (0 if mean is None else mean.abs())) * rstd
+    scaled = (dy if weight is None else dy * weight).abs()
     dx = scaled + normalised * _row_mean(scaled * normalised)
     dx = rstd * (dx if mean is None else dx + _row_mean(scaled))
-    if dsum is None:
+    dx = dx if dsum is None else dx + dsum.abs()
+    if weight is None:
         return dx
     dbias = () if mean is None else (dy.abs().sum(0),)
-    return dx + dsum.abs(), (dy.abs() * normalised).sum(0), *dbias
+    return dx, (dy.abs() * normalised).sum(0), *dbias
 
 
 def _glu_backward(x: Tensor, up: Tensor, dy: Tensor) -> Result:
@@ -192,8 +195,10 @@ EXPRESSIONS: dict[str, Callable[..., Result]] = {
     "layer_norm": _layer_norm,
     "add_layer_norm": _add_layer_norm,
     "bare_rms_norm_backward": _norm_backward,
+    "rms_norm_backward": _norm_backward,
     "add_rms_norm_backward": _norm_backward,
     "bare_layer_norm_backward": _norm_backward,
+    "layer_norm_backward": _norm_backward,
     "add_layer_norm_backward": _norm_backward,
     "glu": lambda x, up: functional.silu(x) * up,
     "glu_backward": _glu_backward,
@@ -220,8 +225,10 @@ SIZES: dict[str, Callable[..., Result]] = {
     "layer_norm": _norm_size(_layer_norm),
     "add_layer_norm": _add_layer_norm_sizes,
     "bare_rms_norm_backward": _norm_backward_sizes,
+    "rms_norm_backward": _norm_backward_sizes,
     "add_rms_norm_backward": _norm_backward_sizes,
     "bare_layer_norm_backward": _norm_backward_sizes,
+    "layer_norm_backward": _norm_backward_sizes,
     "add_layer_norm_backward": _norm_backward_sizes,
     "glu": lambda x, up: x * up,
     "glu_backward": lambda x, up, dy: (dy * up * (1 + x.abs()), dy * x),
@@ -254,7 +261,8 @@ def _fused_norm_backward(
         dx, *totals = aten.native_layer_norm_backward(
             dy, x, row, mean, rstd, weight, weight, wanted
         )
-    return dx if dsum is None else (dx + dsum, *totals)
+    dx = dx if dsum is None else dx + dsum
+    return (dx, *totals) if has_weight else dx
 
 
 # The kernels that autograd calls on a GPU, where an expression above spells them out.

@@ -30,6 +30,14 @@ def _add_rms_norm(x: Tensor, weight: Tensor, residual: Tensor) -> Result:
     return forward(x, residual, weight, EPS, 0.0, ALL_IN_F32)[:3]
 
 
+def _rms_norm_backward(x: Tensor, dy: Tensor, rstd: Tensor, weight: Tensor) -> Result:
+    module = _liger("rms_norm")
+    mode, tiling = module._str_to_casting_mode[ALL_IN_F32], module.calculate_settings(x.shape[1])
+    return module.rms_norm_backward(
+        dy, x, weight, rstd[:, 0], 0.0, mode, *tiling, in_place=False, row_mode=None
+    )
+
+
 def _add_rms_norm_backward(
     x: Tensor, dy: Tensor, rstd: Tensor, weight: Tensor, dsum: Tensor
 ) -> Result:
@@ -43,6 +51,13 @@ def _add_rms_norm_backward(
 
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     return _liger("layer_norm").layer_norm_forward(x, weight, bias, EPS)[0]
+
+
+def _layer_norm_backward(
+    x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, weight: Tensor
+) -> Result:
+    """It takes only the dtype of the bias."""
+    return _liger("layer_norm").layer_norm_backward(dy, x, weight, weight, mean[:, 0], rstd[:, 0])
 
 
 def _rope(x: Tensor, cos: Tensor, sin: Tensor) -> Result:
@@ -96,8 +111,10 @@ CALLS: dict[str, Callable[..., Result]] = {
     "bare_rms_norm": _rms_norm,
     "rms_norm": _rms_norm,
     "add_rms_norm": _add_rms_norm,
+    "rms_norm_backward": _rms_norm_backward,
     "add_rms_norm_backward": _add_rms_norm_backward,
     "layer_norm": _layer_norm,
+    "layer_norm_backward": _layer_norm_backward,
     "glu": lambda x, up: _liger("swiglu").swiglu_forward(x, up)[2],
     "cross_entropy": _cross_entropy,
 }

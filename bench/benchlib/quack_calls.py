@@ -32,6 +32,12 @@ def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     return _quack("rmsnorm").layernorm_fwd(x, weight.float(), bias.float(), EPS)
 
 
+def _layer_norm_backward(
+    x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, weight: Tensor
+) -> Result:
+    return _quack("rmsnorm").layernorm_bwd(x, weight, dy, rstd[:, 0], mean[:, 0])
+
+
 def _rope(x: Tensor, cos: Tensor, sin: Tensor) -> Result:
     return _quack("rotary").apply_rotary(x[None], cos[:, 0], sin[:, 0])[0]
 
@@ -48,8 +54,10 @@ CALLS: dict[str, Callable[..., Result]] = {
     "rms_norm": _rms_norm,
     "add_rms_norm": _add_rms_norm,
     "bare_rms_norm_backward": _rms_norm_backward,
+    "rms_norm_backward": _rms_norm_backward,
     "add_rms_norm_backward": _rms_norm_backward,
     "layer_norm": _layer_norm,
+    "layer_norm_backward": _layer_norm_backward,
     "rope": _rope,
     "cross_entropy": lambda x, target: _quack("cross_entropy").cross_entropy_fwd(x, target),
     "cross_entropy_gradient": _cross_entropy_gradient,

@@ -66,7 +66,7 @@ def test_the_written_out_gradients_are_autograds(op):
     leaves = [t.clone().requires_grad_() for t in (x, weight, weight)][: 2 + ("mean" in inputs)]
     y = expressions.EXPRESSIONS["layer_norm" if "mean" in inputs else "rms_norm"](*leaves)
     dx, *totals = torch.autograd.grad(y, leaves, inputs["dy"])
-    right = (dx + inputs["dsum"], *totals) if "dsum" in inputs else dx
+    right = (dx + inputs.get("dsum", 0), *totals) if "weight" in inputs else dx
     torch.testing.assert_close(expressions.EXPRESSIONS[op](**inputs), right)
 
 

@@ -48,6 +48,8 @@ static const script forms[] = {
      0, "y = i32:2x1"},
     {"f32 '(70000,)' 280000 | ptxrt run copy x=- y=out.npy && wc -c <out.npy", 0, "280128"},
     {"ptxrt run softmax x=f32:4=0 lengths=\"$NPY/lengths.npy\"", 0, "[0.5, 0.5,   0,   0]"},
+    {"ptxrt run softmax x=f32:4=0 lengths=\"$NPY/lengths_huge.npy\"", 0,
+     "[0.25, 0.25, 0.25, 0.25]"},
     /* Planning reads the header alone. */
     {"f32 '(100000, 1000000)' >in.npy; ptxrt explain softmax x=in.npy", 0, "f32:100000x1000000"},
 };
@@ -83,7 +85,7 @@ static const script bad_inputs[] = {
     REFUSES_PIPED("f32 '(4,)' 15", "truncated"),
     REFUSES_PIPED("f32 '(4,)' 17", "trailing data"),
     REFUSES_PIPED("f32 '(100000000, 100000000)'", "too large"),
-    {"ptxrt run softmax x=f32:4=0 lengths=\"$NPY/lengths_huge.npy\" y=out.npy", 1,
+    {"ptxrt run copy x=\"$NPY/lengths_huge.npy\" --dtype i32 y=out.npy", 1,
      "2147483648, which i32 cannot hold"},
     {"ptxrt run softmax x=f32:4 lengths=\"$NPY/bool.npy\" y=out.npy", 1, "its dtype is bool"},
     {"ptxrt run softmax x=\"$NPY/i64.npy\" y=out.npy", 1, "its dtype is i64~--dtype converts it"},
