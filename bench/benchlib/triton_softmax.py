@@ -11,6 +11,7 @@ from .cases import Case
 from .workload import Workload
 
 WIDEST_RESIDENT, NARROWEST_STREAMED = 65536, 16384
+PTX_VERSION = 87  # Triton would write that of its own ptxas, which ours may not read
 
 
 @triton.jit
@@ -93,7 +94,7 @@ def compile_for(case: Case, tiling: Tiling, sm: int) -> Any:
     aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
     source = triton.compiler.ASTSource(tiling.kernel, signature, tiling.constants, aligned)
     target = triton.backends.compiler.GPUTarget("cuda", sm, 32)
-    return triton.compile(source, target, {"num_warps": tiling.warps})
+    return triton.compile(source, target, {"num_warps": tiling.warps, "ptx_version": PTX_VERSION})
 
 
 def caller(work: Workload, tiling: Tiling) -> Callable[[int], Tensor]:
