@@ -33,9 +33,13 @@ static const limits known_limits[] = {
 static const struct {
     int driver_version;
     unsigned ptx_version;
-} known_drivers[] = {
-    {12000, 80}, {12010, 81}, {12020, 82}, {12030, 83}, {12040, 84},
-    {12050, 85}, {12070, 86}, {12080, 87}, {12090, 88}, {13000, NEWEST_PTX_VERSION}};
+} known_drivers[] = {{12000, 80}, {12010, 81},
+                     {12020, 82}, {12030, 83},
+                     {12040, 84}, {12050, 85},
+                     {12070, 86}, {12080, 87},
+                     {12090, 88}, {13000, 90},
+                     {13010, 91}, {13020, 92},
+                     {13030, 93}, {13040, NEWEST_PTX_VERSION}};
 
 #define LISTED_POSE                                                                                \
     {                                                                                              \

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #define EMULATOR_API_VERSION 2
-#define EMULATOR_DRIVER_VERSION 13000
+#define EMULATOR_DRIVER_VERSION 13040
 
 /* What a device poses as. Zero in any field but the first is the default. */
 typedef struct emulator_pose {

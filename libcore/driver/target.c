@@ -32,7 +32,8 @@ static const struct {
     int least_driver;
     uint32_t ptx_version;
 } driver_steps[] = {{12000, 80}, {12010, 81}, {12020, 82}, {12030, 83}, {12040, 84},
-                    {12050, 85}, {12070, 86}, {12080, 87}, {12090, 88}, {13000, 90}};
+                    {12050, 85}, {12070, 86}, {12080, 87}, {12090, 88}, {13000, 90},
+                    {13010, 91}, {13020, 92}, {13030, 93}, {13040, 94}};
 
 /* A graph holds such a launch as edge data, which came with CUDA 12.3. */
 enum { DRIVER_CAPTURING_DEPENDENT_LAUNCHES = 12030 };

@@ -13,7 +13,7 @@ static const struct {
     {12000, 70, 0, 70, 80, 80},   {12040, 72, 0, 70, 80, 84},   {12060, 89, 0, 89, 80, 85},
     {12060, 120, 0, 90, 80, 85},  {12070, 120, 0, 100, 86, 86}, {12080, 121, 0, 120, 87, 87},
     {12080, 110, 0, 100, 86, 87}, {12090, 110, 0, 103, 88, 88}, {13000, 110, 0, 110, 90, 90},
-    {14020, 150, 0, 121, 88, 90}, {13000, 90, 80, 80, 80, 90},  {13000, 80, 90, 80, 80, 90},
+    {14020, 150, 0, 121, 88, 94}, {13000, 90, 80, 80, 80, 90},  {13000, 80, 90, 80, 80, 90},
 };
 
 START_TEST(takes_the_highest_target_that_the_gpu_and_the_driver_allow)
@@ -65,8 +65,8 @@ static const struct {
     {0, 13000, "emulator:cluster=16", PTXRT_INVALID, "from 1 to 8, not '16'"},
     {0, 13000, "emulator:sm_80,cluster=2", PTXRT_INVALID, "sm_80 has no clusters"},
     {0, 13000, "emulator:approx=up", PTXRT_INVALID, "takes high or low, not 'up'"},
-    {0, 13000, "emulator:driver=11.8", PTXRT_INVALID, "from 12.0 to 13.0, not '11.8'"},
-    {0, 13000, "emulator:driver=12", PTXRT_INVALID, "from 12.0 to 13.0"},
+    {0, 13000, "emulator:driver=11.8", PTXRT_INVALID, "from 12.0 to 13.4, not '11.8'"},
+    {0, 13000, "emulator:driver=12", PTXRT_INVALID, "from 12.0 to 13.4"},
     {0, 13000, "emulator:aprox=low", PTXRT_INVALID, "not an option...did you mean 'approx'"},
     {0, 13000, "emulator:sm_90,", PTXRT_INVALID, "'' is not an option"},
     {0, 13000, "emulator:sms=4,sm_90", PTXRT_INVALID, "such as sm_90 first"},

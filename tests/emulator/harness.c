@@ -75,7 +75,7 @@ const char *kernel_text(unsigned sm, const char *body)
     static char text[8192];
 
     snprintf(text, sizeof text,
-             ".version 8.8\n.target sm_%u\n.address_size 64\n"
+             ".version 9.2\n.target sm_%u\n.address_size 64\n"
              ".visible .entry k(.param .u64 x, .param .u64 y) {\n"
              ".reg .pred %%p<8>; .reg .b16 %%h<8>; .reg .b32 %%r<8>, %%t, %%b, %%s, %%st; "
              ".reg .b64 %%d<8>, %%x, %%y; .shared .align 16 .b32 tile[64];\n"

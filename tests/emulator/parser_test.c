@@ -88,7 +88,7 @@ static const struct {
     const char *words;
 } bad_modules[] = {
     {"\n", CUDA_ERROR_INVALID_PTX, "expected '.version', but the text ends"},
-    {".version 9.1", CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "up to version 9.0"},
+    {".version 9.5", CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "up to version 9.4"},
     {".version 8.6 .target sm_100", CUDA_ERROR_INVALID_PTX, "does not run on this sm_90"},
     {".version 7.0 .target sm_90", CUDA_ERROR_INVALID_PTX, "needs PTX version 7.8"},
     {".version 8.0 .target sm_91", CUDA_ERROR_INVALID_PTX, "unknown target"},

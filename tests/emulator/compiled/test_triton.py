@@ -1,5 +1,7 @@
 """Kernels that Triton compiles, against NumPy."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -169,7 +171,7 @@ def test_scatter_add(run, rng, sm, dtype):
     x, rows = rng.integers(-8, 8, (12, 1024)).astype(dtype), rng.integers(0, 3, 12, np.int32)
     y, expected = np.zeros((3, 1024), dtype), np.zeros((3, 1024))
     ptx = run(scatter_add, 12, x, rows, y, width=1024)
-    assert sm < 90 or any("atom." in line and ".v" in line for line in ptx.splitlines())
+    assert sm < 90 or re.search(r"\b(atom|red)\.\S*\.v\d", ptx)
     np.add.at(expected, rows, wide(x))
     assert_array_equal(wide(y), expected)
 
