@@ -6,7 +6,8 @@ Each kernel of each plugin is a function here, made from the plugin's own schema
     ptxrt.reduce_sum(x, axis=0, out=totals)
     ptxrt.softmax(numpy_array, device="emulator")
 
-kernels() lists them, and help() describes each. ptxrt.torch has PyTorch ops with gradients.
+kernels() lists them, and help() describes each. ptxrt.torch has PyTorch ops with gradients,
+and ptxrt.transformers switches a Hugging Face model over to them.
 """
 
 import os as _os
@@ -29,6 +30,7 @@ __all__ = [
     "never_compile",
 ]
 __version__: str = _native.version
+_SUBMODULES = ("torch", "transformers")
 
 
 class Launch(_NamedTuple):
@@ -86,8 +88,8 @@ def explain(name: str, /, *inputs: _Any, **keywords: _Any) -> Plan:
 
 
 def __getattr__(name: str) -> _Callable[..., _Any]:
-    if name.startswith("_") or name == "torch":
-        advice = "; import ptxrt.torch first" if name == "torch" else ""
+    if name.startswith("_") or name in _SUBMODULES:
+        advice = f"; import ptxrt.{name} first" if name in _SUBMODULES else ""
         raise AttributeError(f"module 'ptxrt' has no attribute {name!r}{advice}")
     try:
         globals()[name] = function = kernel(name)
