@@ -57,6 +57,8 @@ CASES = [
     ("softmax", {"x": (3, 5)}),
     ("softmax", {"x": (2, 3, 4), "axis": 1, "scale": -0.5}),
     ("softmax", {"x": (3, 5), "mask": (3, 5)}),
+    ("softmax", {"x": (2, 3), "mask": [True, False, True]}),
+    ("log_softmax", {"x": (2, 3), "mask": [True, False, True]}),
     ("softmax", {"x": (3, 5), "lengths": [[5], [2], [0]], "dead_rows": "zero"}),
     ("softmax", {"x": (3, 5), "row_scale": (3, 1), **EVERYTHING}),
     ("log_softmax", {"x": (3, 5), "axis": 0, "scale": 2.0}),
@@ -105,6 +107,63 @@ def test_opcheck(on, name, keywords):
     given = on.arguments(keywords) | {"run_on": on.device}
     values = tuple(given.get(a.name, a.default_value) for a in op._schema.arguments)
     assert set(torch.library.opcheck(op, values).values()) == {"SUCCESS"}
+
+
+def masked_references(on):
+    above = torch.full((4, 4), -math.inf, device=on.memory).triu(1)
+    return {
+        "softmax": lambda x, mask: (x + mask).softmax(-1),
+        "log_softmax": lambda x, mask: (x + mask).log_softmax(-1),
+        "causal_softmax": lambda x, mask: (x + mask + above).softmax(-1),
+    }
+
+
+FAMILY = pytest.mark.parametrize("name", ["softmax", "log_softmax", "causal_softmax"])
+
+
+@FAMILY
+def test_grad_and_vmap(on, name):
+    x, mask = on.random(3, 4, 4), on.random(3, 4)
+
+    def results(function):
+        gradient = torch.func.grad(lambda *t: function(*t).sin().sum(), (0, 1))
+        batched = torch.vmap(gradient)(x, mask), torch.vmap(gradient, (0, None))(x, mask[0])
+        return gradient(x, mask[0]), *batched
+
+    ours = results(lambda x, mask: getattr(ops, name)(x, mask=mask, device=on.device))
+    torch.testing.assert_close(ours, results(masked_references(on)[name]))
+
+
+@FAMILY
+@pytest.mark.parametrize("mask_dtype", [torch.float16, torch.float32])
+def test_autocast_keeps_the_dtypes(on, name, mask_dtype):
+    x = on.random(4, 4, dtype=torch.bfloat16, grad=True)
+    mask = on.random(4, dtype=mask_dtype, grad=True)
+    with torch.autocast(on.memory, torch.bfloat16):
+        y = getattr(ops, name)(x, mask=mask, device=on.device)
+    right = masked_references(on)[name](x.float(), mask).bfloat16()
+    found = [(r, *torch.autograd.grad(r[:, 0].sum(), (x, mask))) for r in (y, right)]
+    torch.testing.assert_close(*found, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="PyTorch loops over the batch by itself")
+def test_vmap_lines_no_operand_up_with_the_batch(on):
+    x, table = on.random(2, 4), on.random(2, 2)
+    positions = torch.tensor([0, 1], device=on.memory)
+    for word, function in {
+        "mask": lambda row: ops.softmax(row, mask=x, device=on.device),
+        "cos": lambda row: ops.rope(row, table, table, device=on.device),
+        "positions": lambda row: ops.rope(row, table, table, positions=positions, device=on.device),
+    }.items():
+        with pytest.raises(ptxrt.InvalidError, match=word):
+            torch.vmap(function)(x)
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_device_of_pytorch_is_read_as_its_name(grad):
+    x = torch.zeros(3, requires_grad=grad)
+    with pytest.raises(ptxrt.Error, match="'meta'"):
+        ops.softmax(x, device=torch.device("meta"))
 
 
 def test_hidden_columns_get_no_gradient(on):

@@ -239,8 +239,11 @@ def test_no_operand_is_read_from_memory_that_lacks_its_values(on, name, keywords
     for word in (word for word, value in given.items() if torch.is_tensor(value)):
         freed = given[word].detach().clone()
         freed.untyped_storage().resize_(0)
-        with pytest.raises(ptxrt.InvalidError, match="freed"):
+        with pytest.raises(ptxrt.InvalidError, match="storage"):
             getattr(ops, name)(**given | {word: freed}, device=on.device)
+        if next(filter(torch.is_tensor, given.values())) is not given[word]:
+            with pytest.raises(ptxrt.InvalidError, match=f"'{word}' is on the meta device"):
+                getattr(ops, name)(**given | {word: given[word].to("meta")}, device=on.device)
         negated = (-given[word].detach())._neg_view()
         found = getattr(ops, name)(**given | {word: negated}, device=on.device)
         torch.testing.assert_close(found, REFERENCES[name](**given))
@@ -287,5 +290,5 @@ REFUSALS = {
 
 @pytest.mark.parametrize("word", REFUSALS)
 def test_an_argument_is_refused_by_name(word):
-    with pytest.raises((ptxrt.Error, TypeError), match=f"'{word}'"):
+    with pytest.raises((ptxrt.Error, TypeError), match=rf"\b{word}\b"):
         REFUSALS[word]()

@@ -127,6 +127,17 @@ def test_a_freed_parameter_is_refused_before_its_conversion():
         ops.bias_add(X, bias, **EMULATED)
 
 
+@pytest.mark.parametrize("word", ["x", "sink", "row_scale", "out", "dy"])
+def test_a_tensor_freed_before_the_backward_pass_is_refused(word):
+    given = {"x": X, "sink": X[:, :1], "row_scale": X[:, :1]}
+    given = {name: tensor.clone().requires_grad_() for name, tensor in given.items()}
+    y = ops.softmax(**given, softcap=2.0, **EMULATED)
+    dy = X.clone()
+    (given | {"out": y, "dy": dy})[word].untyped_storage().resize_(0)
+    with pytest.raises(ptxrt.InvalidError, match=f"'{word}'.*freed"):
+        y.backward(dy)
+
+
 def test_a_lazy_copy_is_written_alone():
     original = X.clone()
     ptxrt.softmax(X, out=(copy := original._lazy_clone()), **EMULATED)
@@ -140,6 +151,12 @@ def test_tensors_with_no_values_give_their_like(softmax):
     with torch._subclasses.FakeTensorMode():
         y = softmax(torch.empty(4, 6)[1:])
     assert (type(y), y.shape) == (torch._subclasses.FakeTensor, (3, 6))
+
+
+def test_a_meta_tensor_among_real_ones_is_refused():
+    for word in ("mask", "y", "lse"):
+        with pytest.raises(ptxrt.InvalidError, match=f"'{word}' is on .*meta"):
+            ptxrt.softmax(X, **{word: X.to("meta")}, **EMULATED)
 
 
 @FUNCTIONS

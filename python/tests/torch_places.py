@@ -13,11 +13,12 @@ class Place:
         return torch.randn(shape, dtype=dtype, device=self.memory, requires_grad=grad)
 
     def arguments(self, keywords):
-        """A tuple is the shape of a differentiable tensor, and a list holds lengths."""
+        """A tuple is the shape of a differentiable tensor, and a list holds lengths or bools."""
         made = dict(keywords)
         for name, value in keywords.items():
             if isinstance(value, tuple):
                 made[name] = self.random(*value, grad=True)
             elif isinstance(value, list):
-                made[name] = torch.tensor(value, dtype=torch.int32, device=self.memory)
+                dtype = torch.bool if name == "mask" else torch.int32
+                made[name] = torch.tensor(value, dtype=dtype, device=self.memory)
         return made

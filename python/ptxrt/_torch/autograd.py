@@ -113,7 +113,6 @@ def differentiable(name: str, words: list[str], rule: Rule) -> Callable[..., Any
         kept = {word: t for word, t in (tensors | outputs).items() if word in needed}
         ctx.save_for_backward(*kept.values())
         ctx.mark_non_differentiable(*output[result_count:])
-        ctx.set_materialize_grads(False)
         ctx.kept_words = list(kept)
         ctx.layouts = {word: (t.shape, t.dtype) for word, t in tensors.items()}
         ctx.others = {word: None if word in tensors else arguments[word] for word in words}
@@ -121,11 +120,13 @@ def differentiable(name: str, words: list[str], rule: Rule) -> Callable[..., Any
     def backward(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
         if all(gradient is None for gradient in incoming[:result_count]):
             return (None,) * len(words)
-        values = ctx.others | dict(zip(ctx.kept_words, ctx.saved_tensors, strict=True))
+        kept = zip(ctx.kept_words, ctx.saved_tensors, strict=True)
+        values = ctx.others | {word: checked(word, tensor) for word, tensor in kept}
         outputs = {word: values.pop(word) for word in output_words if word in values}
         asked = zip(words, ctx.needs_input_grad, strict=True)
         wanted = {word: ctx.layouts[word] for word, is_wanted in asked if is_wanted}
-        found = rule.backward(Saved(values, outputs, wanted), *incoming[:result_count])
+        gradients = [g if g is None else checked("dy", g) for g in incoming[:result_count]]
+        found = rule.backward(Saved(values, outputs, wanted), *gradients)
         if missing := wanted.keys() - found.keys():
             raise UnsupportedError(f"{name} has no gradient for {min(missing)!r}; detach() it")
         return tuple(_summed_to(found[w], *wanted[w]) if w in wanted else None for w in words)
@@ -133,6 +134,7 @@ def differentiable(name: str, words: list[str], rule: Rule) -> Callable[..., Any
     def forward_and_save(ctx: Any, *values: Any) -> tuple[Tensor, ...]:
         outputs = forward(*values)
         save(ctx, values, outputs)
+        ctx.set_materialize_grads(False)  # not in save(): PyTorch 2.4 cannot vmap a None
         return outputs
 
     def jvp(*_: Any) -> Any:

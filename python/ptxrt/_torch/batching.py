@@ -29,6 +29,11 @@ _TOTALS = ("dweight", "dbias")  # outputs that would be summed over the batch
 _MOST_RANK = 8
 
 
+def _reaches_batch(word: str, operand: Any, rank: int) -> bool:
+    """An operand with an axis too many would be broadcast along the batch."""
+    return isinstance(operand, Tensor) and operand.dim() + (word == "positions") > rank
+
+
 def _stacked(kernel: str, arguments: Arguments, batched: set[str], size: int) -> Arguments | None:
     """The arguments of one call for the whole batch, if there is such a call."""
     words = [word for word in _STACKED.get(kernel, ()) if arguments.get(word) is not None]
@@ -41,8 +46,11 @@ def _stacked(kernel: str, arguments: Arguments, batched: set[str], size: int) ->
     dloss = stacked.get("dloss")
     if not 0 < rank < _MOST_RANK or (dloss is not None and dloss.dim() != rank):
         return None
+    # For these two, the kernel words the error.
     if axis is not None and not -rank <= axis < rank:
-        return None  # the kernel words the error
+        return None
+    if any(_reaches_batch(word, arguments[word], rank) for word in arguments.keys() - words):
+        return None
     return stacked if axis is None else stacked | {"axis": axis % rank - rank}
 
 

@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from .. import kernels
 from .._arrays import refuse_gradient
-from .._errors import UnsupportedError
+from .._errors import InvalidError, UnsupportedError
 from .._schema import ATTRIBUTE_KINDS, Mode, Parameter, Role, native_function, schema_of
 from .batching import Arguments, run_batched
 from .shapes import result_shapes
@@ -85,6 +85,10 @@ class _KernelOp:
 
     def fake(self, *values: Any) -> Any:
         like = next(value for value in values if isinstance(value, Tensor))
+        # One meta tensor brings a call here, though the others have values.
+        for word, value in zip(self.words, values, strict=False):
+            if isinstance(value, Tensor) and value.device.type == "meta" != like.device.type:
+                raise InvalidError(f"{word!r} is on the meta device, and so has no values")
         shapes = result_shapes(self.kernel, self.named(values))
         return self.packed({w: like.new_empty(s, dtype=dtype) for w, (dtype, s) in shapes.items()})
 

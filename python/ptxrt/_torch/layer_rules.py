@@ -38,8 +38,7 @@ def _bias_add(saved: Saved, dy: Tensor) -> Tensors:
         dbias, dx = run_backward_kernel("bias_add_backward", given, dy=dy, dx=True)
         return found | {"x": dx, "bias": dbias}
     if "bias" in saved.wanted:
-        others = [axis for axis in range(dy.dim()) if axis != saved.axis % dy.dim()]
-        found["bias"] = dy.sum(others, dtype=saved.wanted["bias"][1]) if others else dy
+        found["bias"] = _sum_for_bias(dy, saved.axis, saved.arguments["run_on"])
     return found
 
 

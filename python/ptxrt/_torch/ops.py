@@ -62,4 +62,4 @@ def call(name: str, *values: Any) -> Any:
                 return result
         except (InvalidError, TypeError):
             pass  # the op converts dtypes and takes torch.fx's proxies, or else says the same
-    return getattr(OPS, name).default(*values)
+    return getattr(OPS, name).default(*[str(v) if type(v) is torch.device else v for v in values])

@@ -60,7 +60,9 @@ def _op_argument(word: str, role: int, kind: str, value: Any) -> Any:
 
 
 def _filled(word: str, given: Tensor, result: Tensor) -> Tensor:
-    """copy_() alone would broadcast and convert."""
+    """copy_() alone would broadcast, convert and move."""
+    if given.device != result.device:
+        raise InvalidError(f"{word!r} is on {given.device}, but must be on {result.device}")
     is_narrow_index = result.dtype == torch.int64 and given.dtype == torch.int32
     if given.shape != result.shape or not (given.dtype == result.dtype or is_narrow_index):
         raise InvalidError(
