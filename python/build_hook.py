@@ -1,4 +1,4 @@
-"""Builds the wheel's binaries: the library, its plugins and the emulator, then the C module."""
+"""Builds the wheel's binaries: the library, plugins, emulator and command, then the C module."""
 
 import os
 import re
@@ -17,6 +17,8 @@ COMPILER = shlex.split(os.environ.get("CC", "cc"))
 FLAGS = shlex.split(os.environ.get("CPPFLAGS", "") + " " + os.environ.get("CFLAGS", "-O2"))
 LINK_FLAGS = shlex.split(os.environ.get("LDFLAGS", ""))
 PYTHON_INCLUDE = f"-I{sysconfig.get_path('include')}"
+# Unlike a RUNPATH, an RPATH keeps LD_LIBRARY_PATH from swapping in another libptxrt.
+RPATH = "-Wl,--disable-new-dtags,-rpath,$ORIGIN"
 
 # What the build needs, and the Debian package that has it.
 TOOLS = {COMPILER[0]: "gcc", "make": "make", "objdump": "binutils", "pkg-config": "pkgconf"}
@@ -26,14 +28,15 @@ HEADERS = {
     "Python.h": "python3-dev",
     "dlpack/dlpack.h": "libdlpack-dev",
     "ini.h": "libinih-dev",
+    "jansson.h": "libjansson-dev",
     "uthash.h": "uthash-dev",
     "xxhash.h": "libxxhash-dev",
 }
-EMBEDDED_PACKAGES = ("libinih-dev", "libxxhash-dev", "uthash-dev")
+EMBEDDED_PACKAGES = ("libinih-dev", "libjansson-dev", "libxxhash-dev", "uthash-dev")
 PORTABLE_LIBRARY = re.compile(r"lib(c|dl|m|pthread|ptxrt|rt)\.so|ld-linux|ld64\.so")
 OLDEST_GLIBC, RELR_GLIBC = 17, 36  # minor versions: manylinux2014's, and packed relocations'
 
-# inih and xxHash go inside the library. Only the command, which the wheel lacks, needs Jansson.
+# inih and xxHash go inside the library, and Jansson inside the command.
 # pkg-config is skipped for a variable that is not empty, hence the spaces.
 CONFIGURE_ARGUMENTS = (
     "--quiet",
@@ -47,7 +50,7 @@ CONFIGURE_ARGUMENTS = (
     "XXHASH_CFLAGS=-DXXH_INLINE_ALL",
     "XXHASH_LIBS= ",
     "JANSSON_CFLAGS= ",
-    "JANSSON_LIBS= ",
+    "JANSSON_LIBS=-l:libjansson.a",
 )
 BUILD_PRODUCTS = shutil.ignore_patterns(
     ".*", "*.a", "*.la", "*.lo", "*.o", "autom4te.cache", "config.status"
@@ -93,16 +96,17 @@ def build_library(tree: Path, needs_bootstrap: bool) -> Path:
     if needs_bootstrap:
         run(tree, "autoreconf", "--install", "--force")
     run(tree, "sh", "configure", *CONFIGURE_ARGUMENTS)
-    jobs = len(os.sched_getaffinity(0))
-    run(tree, "make", "--silent", f"--jobs={jobs}", "libcore/libptxrt.la", "all-local")
+    make = "make", "--silent", f"--jobs={len(os.sched_getaffinity(0))}"
+    run(tree, *make, "libcore/libptxrt.la", "all-local")
+    linking = shlex.join([*LINK_FLAGS, f"{RPATH}/../lib"]).replace("$", "$$")
+    run(tree, *make, "tools/ptxrt", f"LDFLAGS={linking}")
     return tree / "libcore/.libs"
 
 
 def build_module(tree: Path, libraries: Path) -> Path:
     sources = sorted(map(str, tree.glob("python/native/*.c")))
     compiling = ["-std=c11", "-Wall", "-Wextra", "-fPIC", "-fvisibility=hidden", "-pthread"]
-    # Unlike a RUNPATH, an RPATH keeps LD_LIBRARY_PATH from swapping in another libptxrt.
-    linking = [f"-L{libraries}", "-lptxrt", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib"]
+    linking = [f"-L{libraries}", "-lptxrt", f"{RPATH}/lib"]
     run(
         tree,
         *(*COMPILER, *compiling, *FLAGS, "-Ilibcore/include", PYTHON_INCLUDE, *sources),
@@ -136,6 +140,7 @@ class AutotoolsHook(BuildHookInterface):  # type: ignore[type-arg]
         libraries = build_library(tree, needs_bootstrap)
 
         files = {build_module(tree, libraries): "ptxrt/_native.abi3.so"}
+        files[tree / "tools/.libs/ptxrt"] = "ptxrt/bin/ptxrt"
         for path in (*libraries.glob("libptxrt.so.?"), *libraries.glob("ptxrt/**/*.so")):
             files[path.resolve()] = f"ptxrt/lib/{path.relative_to(libraries)}"
         build_data["tag"] = f"cp310-abi3-{platform_tag(files)}"

@@ -121,6 +121,8 @@ def switch(model: _Model, *, device: str | None = None) -> _Model:
     modules = list(model.modules())  # type: ignore[attr-defined]
     if not forwards.keys() <= set(map(type, modules)):
         raise UnsupportedError(f"switch() needs the layers of transformers' own {kind} model")
+    if any(hasattr(module, "_hf_hook") for module in modules):
+        raise UnsupportedError("switch() would drop the hooks that 'device_map' gave this model")
 
     if not isinstance(source.apply_rotary_pos_emb, _Rotation):
         source.apply_rotary_pos_emb = _Rotation(source.apply_rotary_pos_emb)

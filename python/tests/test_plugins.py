@@ -3,9 +3,12 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+import ptxrt
 
 ROOT = Path(__file__).parents[2]
 COPIES = """
@@ -96,6 +99,30 @@ def test_a_pip_package_offers_a_plugin(new_process, put_plugin, tmp_path, value)
     if value == "offer":
         (tmp_path / "offer/_speedups.abi3.so").write_text("a module of Python's")
     assert new_process(COPIES, PYTHONWARNINGS="error") == "mine\n"
+
+
+def test_the_packages_command_has_its_plugins(put_plugin, tmp_path):
+    put_plugin(tmp_path / "offer/mine.so")
+    (tmp_path / "offer/_speedups.abi3.so").write_text("a module of Python's")
+    offer(tmp_path, mine="offer")
+
+    def explain(kernel):
+        command = [
+            sys.executable,
+            "-m",
+            "ptxrt",
+            "--device",
+            "emulator",
+            "explain",
+            kernel,
+            "x=f32:9",
+        ]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    assert "/mine.so" in (done := explain("copy")).stdout and not done.stderr
+    own = Path(ptxrt.__file__).parent / "lib/ptxrt/1/softmax.so"
+    assert str(own.resolve()) in explain("softmax").stdout
+    assert (done := explain("absent")).returncode and "absent" in done.stderr
 
 
 def test_a_broken_offer_is_a_warning(new_process, put_plugin, tmp_path):

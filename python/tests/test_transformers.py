@@ -94,3 +94,7 @@ def test_another_model_is_refused(on):
         twins(on, "gemma")
     with pytest.raises(ptxrt.UnsupportedError, match="'hidden_act' is 'relu'"):
         twins(on, hidden_act="relu")
+    _, dispatched, _ = twins(on)
+    dispatched.model.norm._hf_hook = object()
+    with pytest.raises(ptxrt.UnsupportedError, match="'device_map'"):
+        switch(dispatched)
