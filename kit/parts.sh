@@ -126,3 +126,12 @@ part_tune() {
 part_models() {
     compare_with_peers models
 }
+
+part_llama() {
+    local options=()
+
+    has_python torch transformers ||
+        { skip speed "it needs Python 3.10, PyTorch and transformers" && return; }
+    ! $is_rehearsal || options=(--rehearse)
+    step speed python3 "$kit/examples/llama/speed.py" "${options[@]}"
+}
