@@ -12,7 +12,9 @@ EXTRA_DIST += \
 	examples/nvcc_plugin/softmax128.cu \
 	examples/nvcc_plugin/softmax128.ptx \
 	examples/plugin/Makefile \
+	examples/plugin/layernorm.c \
 	examples/plugin/rmsnorm.c \
+	examples/plugin/swiglu.c \
 	examples/softmax/CMakeLists.txt \
 	examples/softmax/Makefile \
 	examples/softmax/expected.txt \

@@ -35,15 +35,15 @@ static activated gelu(ptx_value z)
 {
     bool is_f64 = z.type == PTX_F64;
     ptx_value a = ptx_min(ptx_abs(z), is_f64 ? 39 : 14);
-    ptx_value t = ptx_reciprocal(ptx_fma(a, 0.25, 1));
-    ptx_value fit = ptx_polynomial(ptx_sub(t, 0.5), is_f64 ? tail_f64 : tail_f32,
+    ptx_value minus_t = ptx_reciprocal(ptx_fma(a, -0.25, -1));
+    ptx_value fit = ptx_polynomial(ptx_sub(-0.5, minus_t), is_f64 ? tail_f64 : tail_f32,
                                    is_f64 ? COUNT_OF(tail_f64) : COUNT_OF(tail_f32));
     ptx_value bell = ptx_exp2(ptx_mul(ptx_mul(a, -PTX_LOG2_E / 2), a));
-    ptx_value tail = ptx_mul(t, fit), scale = ptx_neg(ptx_mul(a, tail));
+    ptx_value minus_tail = ptx_mul(minus_t, fit), scale = ptx_mul(a, minus_tail);
     activated ramp = relu(z);
-    /* The slope at -a; that at a is 1 less it. */
-    ptx_value below = ptx_mul(ptx_fma(a, -M_2_SQRTPI * M_SQRT1_2 / 2, tail), bell);
-    ptx_value bend = ptx_select(ptx_gt(z, 0), ptx_neg(below), below);
+    /* The slope at a passes 1 by this, and that at -a falls short of 0 by as much. */
+    ptx_value excess = ptx_mul(ptx_fma(a, M_2_SQRTPI * M_SQRT1_2 / 2, minus_tail), bell);
+    ptx_value bend = ptx_select(ptx_gt(z, 0), excess, ptx_neg(excess));
 
     ramp.slope = ptx_add(ramp.slope, bend);
     return (activated){ptx_fma(scale, bell, ramp.value), ramp.slope};

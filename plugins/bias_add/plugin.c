@@ -53,14 +53,6 @@ static const ptxrt_kernel_spec kernels[] = {
      OUT_DTYPE, sizeof attributes[0], .examples = backward_examples},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "bias_add",
-                                                  PACKAGE_VERSION, PTXRT_ARRAY(kernels)};
-
-    return &description;
-}
-
 static ptxrt_status validate_backward(const ptxrt_call *call, uint32_t axis, ptxrt_host *host)
 {
     const ptxrt_operand *dy = ptxrt_call_operand(call, DY),
@@ -150,12 +142,4 @@ static void backward(ptx_writer *w, ptx_element *e, const uint8_t *options)
     ptx_write(e, DBIAS, ptx_sum(e, dx));
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    return ptx_job_emit(describe(), (ptx_formula *[]){forward, backward}, key, key_bytes, target,
-                        host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("bias_add", PACKAGE_VERSION, kernels, forward, backward);

@@ -48,13 +48,6 @@ static const ptxrt_kernel_spec kernels[] = {
      PTXRT_ARRAY(operands), PTXRT_ARRAY(attributes), .examples = examples},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "causal_softmax",
-                                                  PACKAGE_VERSION, PTXRT_ARRAY(kernels)};
-    return &description;
-}
-
 static int64_t columns_of(const ptxrt_operand *x)
 {
     return x->shape[x->rank - 1];
@@ -193,11 +186,4 @@ static void causal(ptx_writer *w, ptx_element *e, const uint8_t *options)
                     ptx_is_given(e, SOFTMAX_LENGTHS) ? ptx_min(end, length) : end);
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    return ptx_job_emit(describe(), (ptx_formula *[]){causal}, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("causal_softmax", PACKAGE_VERSION, kernels, causal);

@@ -46,14 +46,6 @@ static const ptxrt_kernel_spec kernels[] = {
      PTXRT_ARRAY(operands), PTXRT_ARRAY(attributes), .examples = examples},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "cross_entropy",
-                                                  PACKAGE_VERSION, PTXRT_ARRAY(kernels)};
-
-    return &description;
-}
-
 static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
 {
     const ptxrt_operand *x = ptxrt_call_operand(call, X), *dloss = ptxrt_call_operand(call, DLOSS);
@@ -133,18 +125,21 @@ static void write_gradient(ptx_writer *w, ptx_element *e, const uint8_t *options
         share = ptx_mul(share, ptx_exp_term(&r->l.exp_sum, near_top, all.at[PTX_TOP]));
     if (options[OPTION_HAS_Z])
         share = ptx_mul(share, ptx_fma(ptx_add(r->z_loss, r->z_loss), r->lse, 1));
-    share = ptx_mul(share, pull);
+    share = ptx_select(r->is_ignored, 0, ptx_mul(share, pull));
+    pull = ptx_select(r->is_ignored, 0, pull);
 
     ptx_value other = ptx_mul(ptx_neg(r->spread), pull),
               own = ptx_fma(ptx_neg(r->kept), pull, other);
     ptx_value wanted = ptx_select(ptx_is_column(e, r->target), own, other);
-    ptx_value dx = ptx_fma(ptx_exp_term(&r->l.exp_sum, r->l.score, near_top), share, wanted);
+    /* A NaN reaches the row through its share, unless the row is ignored. */
+    ptx_value power = ptx_min(ptx_exp_term(&r->l.exp_sum, r->l.score, near_top), 1);
+    ptx_value dx = ptx_fma(power, share, wanted);
     if (options[LOGITS_IS_CAPPED]) {
         ptx_value ratio =
             ptx_mul(r->l.score, ptx_real_arg(w, e, logits_arguments, inverse_softcap));
         dx = ptx_mul(dx, ptx_max(ptx_fma(ptx_neg(ratio), ratio, 1), 0));
     }
-    ptx_write(e, DX, ptx_select(r->is_ignored, 0, dx));
+    ptx_write(e, DX, dx);
 }
 
 static void cross_entropy(ptx_writer *w, ptx_element *e, const uint8_t *options)
@@ -164,7 +159,7 @@ static void cross_entropy(ptx_writer *w, ptx_element *e, const uint8_t *options)
     r.is_valid = ptx_and(r.is_valid, ptx_ge(r.target, 0));
 
     r.terms[0] = (ptx_term){.reducer = r.l.exp_sum, .value = r.l.score};
-    r.terms[1] = ptx_gather(e, r.l.score, r.target);
+    r.terms[1] = (ptx_term){.reducer = ptx_gather_reducer(r.target), .value = r.l.score};
     r.terms[2] = (ptx_term){.reducer = ptx_reducer_of(ptx_plus, 0),
                             .value = ptx_mul(r.l.score, ptx_convert(inverse, type))};
     ptx_fold(e, r.terms, 2 + options[OPTION_HAS_MEAN]);
@@ -186,11 +181,4 @@ static void cross_entropy(ptx_writer *w, ptx_element *e, const uint8_t *options)
     write_gradient(w, e, options, &r);
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    return ptx_job_emit(describe(), (ptx_formula *[]){cross_entropy}, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("cross_entropy", PACKAGE_VERSION, kernels, cross_entropy);

@@ -43,14 +43,6 @@ static const ptxrt_kernel_spec kernels[] = {
      PTXRT_ARRAY(attributes), .examples = backward_examples},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "glu", PACKAGE_VERSION,
-                                                  PTXRT_ARRAY(kernels)};
-
-    return &description;
-}
-
 static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
 {
     const ptxrt_kernel_spec *kernel = &kernels[call->kernel];
@@ -90,11 +82,4 @@ static void glu(ptx_writer *w, ptx_element *e, const uint8_t *options)
     ptx_write(e, DUP, ptx_mul(gate.value, dy));
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    return ptx_job_emit(describe(), (ptx_formula *[]){glu, glu}, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("glu", PACKAGE_VERSION, kernels, glu);

@@ -80,14 +80,6 @@ static const ptxrt_kernel_spec kernels[] = {
      BACKWARD_ATTRIBUTES, .examples = examples[3]},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "norm", PACKAGE_VERSION,
-                                                  PTXRT_ARRAY(kernels)};
-
-    return &description;
-}
-
 static uint32_t in_schema(const ptxrt_call *call, uint32_t role)
 {
     return role - __builtin_popcount(lacks[call->kernel] & ((1U << role) - 1));
@@ -208,14 +200,5 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
     return ptx_job_launch(&job, target, limits, host);
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    static ptx_formula *const formulas[] = {norm_forward, norm_forward, norm_backward,
-                                            norm_backward};
-
-    return ptx_job_emit(describe(), formulas, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("norm", PACKAGE_VERSION, kernels, norm_forward, norm_forward, norm_backward,
+               norm_backward);

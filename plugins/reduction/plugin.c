@@ -74,14 +74,6 @@ static const ptxrt_kernel_spec kernels[OP_COUNT] = {
                                  "The largest absolute value over some axes, or NaN if any is"),
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "reduction",
-                                                  PACKAGE_VERSION, PTXRT_ARRAY(kernels)};
-
-    return &description;
-}
-
 static bool gives_index(const ptxrt_call *call)
 {
     return kernels[call->kernel].operands == index_operands;
@@ -187,15 +179,4 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
     return ptx_job_launch(&job, target, limits, host);
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    ptx_formula *formulas[OP_COUNT];
-
-    for (int i = 0; i < OP_COUNT; i++)
-        formulas[i] = reduce;
-    return ptx_job_emit(describe(), formulas, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("reduction", PACKAGE_VERSION, kernels, reduce);

@@ -6,6 +6,7 @@
 #include "ops.h"
 
 enum { COUNT, MEAN, MEAN_REST, SQUARES, SHRUNK, VALUES };
+enum { AT_ONCE = 8 };
 
 static double shrink(ptx_value like)
 {
@@ -36,23 +37,30 @@ static void add_squares(ptx_state *state, ptx_value weight, ptx_value gap)
 /* Deviations from one of the batch's own elements cancel by at most the batch's size. */
 static ptx_state lift(const ptx_batch *batch, const ptx_reducer *self)
 {
-    ptx_tile plain = batch->values, small = plain;
-    ptx_value origin = plain.at[0], count = ptx_constant(origin.writer, origin.type, 0);
+    ptx_value origin = batch->values.at[0], count = ptx_constant(origin.writer, origin.type, 0);
+    ptx_tile plain = {0}, small = {0}, sums = {0}, squares = {0}, shrunk = {0};
     ptx_value small_origin = ptx_mul(origin, -shrink(origin));
 
     (void)self;
-    for (int i = 0; i < plain.count; i++) {
-        ptx_value value = i ? ptx_select(batch->is_live[i], plain.at[i], origin) : origin;
-        plain.at[i] = ptx_sub(value, origin);
-        small.at[i] = ptx_fma(value, shrink(origin), small_origin);
+    for (int i = 0; i < batch->values.count; i++) {
+        ptx_value value = i ? ptx_select(batch->is_live[i], batch->values.at[i], origin) : origin;
+        bool is_last = i + 1 == batch->values.count;
+        plain.at[plain.count++] = ptx_sub(value, origin);
+        small.at[small.count++] = ptx_fma(value, shrink(origin), small_origin);
+        if (is_last || plain.count == AT_ONCE) {
+            sums.at[sums.count++] = ptx_tile_fold(&plain, ptx_plus);
+            squares.at[squares.count++] = ptx_sum_of_squares(&plain, 1);
+            shrunk.at[shrunk.count++] = ptx_sum_of_squares(&small, 1);
+            plain.count = small.count = 0;
+        }
         /* Neighbours that came in one load are counted together. */
-        if (i + 1 == plain.count || !ptx_same(batch->is_live[i], batch->is_live[i + 1]))
+        if (is_last || !ptx_same(batch->is_live[i], batch->is_live[i + 1]))
             count = ptx_select(batch->is_live[i], i + 1, count);
     }
-    ptx_value sum = ptx_tile_fold(&plain, ptx_plus);
+    ptx_value sum = ptx_tile_fold(&sums, ptx_plus);
     ptx_state state = {VALUES, {count, origin, bounded(ptx_mul(sum, share_of_one(count)))}};
-    state.at[SQUARES] = ptx_sum_of_squares(&plain, 1);
-    state.at[SHRUNK] = ptx_sum_of_squares(&small, 1);
+    state.at[SQUARES] = ptx_tile_fold(&squares, ptx_plus);
+    state.at[SHRUNK] = ptx_tile_fold(&shrunk, ptx_plus);
     add_squares(&state, ptx_neg(count), state.at[MEAN_REST]);
     return state;
 }

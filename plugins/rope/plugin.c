@@ -40,14 +40,6 @@ static const ptxrt_kernel_spec kernels[] = {
      PTXRT_ARRAY(attributes), .examples = examples},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "rope", PACKAGE_VERSION,
-                                                  PTXRT_ARRAY(kernels)};
-
-    return &description;
-}
-
 static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
 {
     const ptxrt_operand *x = ptxrt_call_operand(call, X), *cos = ptxrt_call_operand(call, COS);
@@ -208,11 +200,4 @@ static void rope(ptx_writer *w, ptx_element *e, const uint8_t *options)
         ptx_write(e, REST_OUT, ptx_read(e, REST));
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    return ptx_job_emit(describe(), (ptx_formula *[]){rope}, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("rope", PACKAGE_VERSION, kernels, rope);

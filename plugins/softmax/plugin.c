@@ -60,13 +60,6 @@ static const ptxrt_kernel_spec kernels[] = {
      .examples = backward_examples},
 };
 
-static const ptxrt_description *describe(void)
-{
-    static const ptxrt_description description = {sizeof description, 0, "softmax", PACKAGE_VERSION,
-                                                  PTXRT_ARRAY(kernels)};
-    return &description;
-}
-
 static ptxrt_status find_axis(const ptxrt_call *call, ptxrt_host *host, uint32_t *axis)
 {
     uint32_t attribute = call->kernel >= SOFTMAX_BACKWARD ? BACKWARD_AXIS : (uint32_t)FORWARD_AXIS;
@@ -132,13 +125,4 @@ static void backward(ptx_writer *w, ptx_element *e, const uint8_t *options)
     ptx_write(e, BACKWARD_DX, ptx_mul(dx, ptx_real_arg(w, e, logits_arguments, scale)));
 }
 
-static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,
-                             ptxrt_host *host)
-{
-    static ptx_formula *const formulas[] = {forward, forward, backward, backward};
-
-    return ptx_job_emit(describe(), formulas, key, key_bytes, target, host);
-}
-
-const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate, emit_ptx,
-                                              launch_config};
+PTX_JOB_PLUGIN("softmax", PACKAGE_VERSION, kernels, forward, forward, backward, backward);

@@ -4,8 +4,9 @@
 
 #include <string.h>
 
-/* With less than this in a segment of all rows together, a tile would be mostly empty. */
-enum { LEAST_SEGMENT_ELEMENTS = 4096, LEAST_SHARED_SEGMENTS = 64 };
+/* Shorter runs leave a team's threads little each. Fewer segments make partials much of the
+ * traffic. */
+enum { MOST_SHARED_RUN = 512, LEAST_SHARED_SEGMENTS = 64 };
 
 static void read_operands(job_plan *plan)
 {
@@ -119,8 +120,7 @@ static void find_dimensions(job_plan *plan, bool may_share)
         plan->is_streamed && !job->is_ordered && !job->limits_rows && !job->is_invariant;
     int folded = gather(plan, job->axes, plan->streams | plan->totals, may_sort, runs);
     if (may_share && may_sort && folded > 1 && runs[1].size.value >= LEAST_SHARED_SEGMENTS &&
-        size_of(a->dimensions, rows + 1) < LEAST_SEGMENT_ELEMENTS &&
-        runs[1].size.value > runs->size.value)
+        runs->size.value <= MOST_SHARED_RUN)
         share_rows(plan, &rows, &folded);
     plan->variant.row_rank = (uint8_t)rows;
     plan->variant.segment_rank = (uint8_t)take_columns(plan, a->dimensions + rows, folded);
@@ -167,9 +167,12 @@ static void classify_streams(job_plan *plan)
         bool is_input = !(job->outputs >> i & 1),
              counts = !((job->per_column | job->tables) >> i & 1);
         int64_t moves = job->tables >> i & 1;
+        bool is_fresh = is_input && counts;
 
-        for (int d = 0; d < plan->variant.row_rank; d++)
+        for (int d = 0; d < plan->variant.row_rank; d++) {
             moves |= a->dimensions[d].strides[i];
+            is_fresh &= !i || job->is_invariant || a->dimensions[d].strides[i] || a->rows == 1;
+        }
         plan->constants |= (uint32_t)(!moves && is_input && a->rows > 1) << i;
         if (a->columns <= 1 || a->column_strides[i] == plan->bytes[i])
             plan->contiguous |= 1U << i;
@@ -179,7 +182,8 @@ static void classify_streams(job_plan *plan)
             continue;
         }
         widest = counts && plan->bytes[i] > widest ? plan->bytes[i] : widest;
-        plan->inputs += is_input && counts;
+        plan->inputs += is_fresh;
+        plan->fresh_bytes += is_fresh ? plan->bytes[i] : 0;
         plan->input_bytes += is_input && counts ? plan->bytes[i] : 0;
     }
     plan->width = PTX_VECTOR_BYTES >> __builtin_ctz(widest);

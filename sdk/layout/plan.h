@@ -16,7 +16,8 @@ typedef struct job_plan {
     uint32_t crosswise;           /* not that, but from row to row */
     uint32_t aligned;             /* contiguous, and every slot is a vector */
     uint32_t width;               /* the elements of the widest stream that fill a vector */
-    uint32_t input_bytes, inputs; /* of an element, in the inputs that differ from row to row */
+    uint32_t input_bytes;         /* of an element, in the inputs that differ from row to row */
+    uint32_t inputs, fresh_bytes; /* of those, the ones that no two rows share, and their bytes */
     uint32_t shared_bytes;
     bool has_tiles;   /* its algorithm takes a thread's elements all at once */
     bool is_wide;     /* it computes in f64 */

@@ -27,7 +27,8 @@ static void cut_columns(job_plan *plan)
 
     v->has_chunks = chunks > 1;
     if (v->has_chunks) {
-        a->granule = (uint32_t)ptx_least(tile & -tile, MOST_GRANULE);
+        a->granule =
+            plan->contiguous || v->along > 1 ? (uint32_t)ptx_least(tile & -tile, MOST_GRANULE) : 1;
         uint64_t granules = ptx_shift_up(least, a->granule);
         a->chunk_columns = (uint32_t)(granules / chunks * a->granule);
         a->longer_chunks = granules % chunks;
@@ -106,6 +107,11 @@ static uint64_t span_bytes(const job_plan *plan, uint32_t i)
     int64_t stride = a->dimensions[0].strides[i];
     uint64_t row = (plan->job->shorter >> i & 1 ? a->short_columns : a->columns) * plan->bytes[i];
 
+    /* A span is not padded, so lines that lie whole sectors apart would share banks. */
+    if (v->spread > 1 && v->spread < PTX_WARP && v->members > 1 && job_is_linear(v) &&
+        plan->contiguous & ~plan->constants && (stride | a->column_strides[i]) > SECTOR_BYTES &&
+        ptx_most(stride, a->column_strides[i]) % SECTOR_BYTES == 0)
+        return 0;
     if (plan->crosswise >> i & 1) {
         uint64_t inner = a->dimensions[0].size.value;
         if (inner > a->tile_rows || a->column_strides[i] > UINT16_MAX ||

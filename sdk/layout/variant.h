@@ -60,7 +60,8 @@ typedef struct job_variant {
     uint8_t is_merge;  /* it reads only partials */
     uint8_t is_totals; /* it adds up the blocks' totals */
     uint8_t rotates;
-    uint8_t unused[4];
+    uint8_t enough_blocks; /* on a multiprocessor, to keep the bus busy */
+    uint8_t unused[3];
     operand_variant operands[PTX_JOB_OPERANDS];
 } job_variant;
 

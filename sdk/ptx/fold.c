@@ -12,6 +12,41 @@ ptx_reducer ptx_reducer_of(ptx_fold_fn *fold, double padding)
     return (ptx_reducer){.lift = lift_by_fold, .fold = fold, .padding = padding};
 }
 
+/* The bits of an offset choose the way down a tree, at one selection an element. */
+static ptx_value pick(const ptx_batch *batch, int first, int last, ptx_value offset)
+{
+    if (first == last)
+        return batch->values.at[first];
+    uint32_t bit = 1U << (31 - __builtin_clz(batch->offsets[first] ^ batch->offsets[last]));
+    int middle = first;
+
+    while (!(batch->offsets[middle] & bit))
+        middle++;
+    ptx_value low = pick(batch, first, middle - 1, offset),
+              high = pick(batch, middle, last, offset);
+    return ptx_select(ptx_ne(ptx_and(offset, bit), 0), high, low);
+}
+
+static ptx_state lift_one_column(const ptx_batch *batch, const ptx_reducer *self)
+{
+    ptx_value gap = ptx_sub(ptx_convert(self->parameters[0], PTX_U64), batch->first_column);
+    ptx_value offset = ptx_convert(gap, PTX_U32);
+    int last = batch->values.count - 1;
+    uint32_t bits = 0;
+
+    for (int i = 0; i <= last; i++)
+        bits |= (uint32_t)batch->offsets[i];
+    ptx_value is_here =
+        ptx_le(ptx_sub(gap, batch->offsets[0]), batch->offsets[last] - batch->offsets[0]);
+    is_here = ptx_and(is_here, ptx_eq(ptx_and(offset, ~bits), 0));
+    return (ptx_state){1, {ptx_select(is_here, pick(batch, 0, last, offset), 0)}};
+}
+
+ptx_reducer ptx_gather_reducer(ptx_value column)
+{
+    return (ptx_reducer){.lift = lift_one_column, .fold = ptx_plus, .parameters = {column}};
+}
+
 /* ---- Sums of exponentials ---- */
 
 ptx_value ptx_exp_term(const ptx_reducer *reducer, ptx_value x, ptx_value top)

@@ -7,9 +7,9 @@
 #include <string.h>
 
 enum { LINE_NEEDED = '+' };
-/* What ptxas 13 takes beside the values alive in our order, and the least that it is allowed: with
- * that, half of a multiprocessor's threads are resident. It deals registers in eights. */
-enum { SPARE_REGISTERS = 14, LEAST_BUDGET = 64 };
+/* What ptxas 13 takes beside the values that are held, and the least that it is allowed: with that,
+ * half of a multiprocessor's threads are resident. It deals registers in eights. */
+enum { SPARE_REGISTERS = 16, LEAST_BUDGET = 64 };
 
 typedef struct life {
     bool is_needed;
@@ -21,6 +21,7 @@ typedef struct usage {
     life *lives[PTX_REGISTER_BANKS];
     size_t count;
     bool grew;
+    bool *are_fixed; /* by line: ptxas orders the arithmetic between these as registers allow */
 } usage;
 
 /* The next register named before `end`, or NULL. */
@@ -68,6 +69,14 @@ static void mark_needed(usage *use, char *body, char *end)
     }
 }
 
+static bool is_fixed(const char *text)
+{
+    if (*text == '@')
+        text = strchr(text, ' ') + 1;
+    return !strncmp(text, "ld.", 3) || !strncmp(text, "st.", 3) || !strncmp(text, "shfl", 4) ||
+           !strncmp(text, "bar", 3) || !strncmp(text, "bra", 3);
+}
+
 /* Clears the unneeded lines, and gives the number of the others. */
 static uint32_t find_lives(usage *use, char *body, const char *body_end)
 {
@@ -84,6 +93,7 @@ static uint32_t find_lives(usage *use, char *body, const char *body_end)
             continue;
         number++;
         bool is_argument = strncmp(text, "ld.param", 8) == 0;
+        use->are_fixed[number] = !is_argument && is_fixed(text);
         for (life *named; (named = next_register(use, &text, end)); named->last = number)
             if (!named->first) {
                 named->first = number;
@@ -113,7 +123,7 @@ static bool count_registers(const usage *use, ptx_cost *cost)
     }
     for (int line = 1, alive = 0; line <= (int)cost->instructions; line++) {
         alive += changes[line];
-        most = alive > most ? alive : most;
+        most = use->are_fixed[line] && alive > most ? alive : most;
     }
     free(changes);
     most = (most + SPARE_REGISTERS + 7) & -8;
@@ -138,8 +148,10 @@ bool ptx_drop_unused(ptx_writer *w, ptx_cost *cost)
         use.grew = false;
         mark_needed(&use, w->text, end);
     }
-    cost->instructions = find_lives(&use, w->text, end);
-    bool is_counted = count_registers(&use, cost);
+    if ((use.are_fixed = calloc(w->text_bytes + 1, sizeof(bool))))
+        cost->instructions = find_lives(&use, w->text, end);
+    bool is_counted = use.are_fixed && count_registers(&use, cost);
+    free(use.are_fixed);
     free(use.lives[0]);
     return is_counted;
 }

@@ -150,6 +150,7 @@ ptx_cost ptx_close_body(ptx_writer *w)
     w->body = NULL;
     if (w->kernel.least_blocks == PTX_BUDGET_REGISTERS && w->status == PTXRT_OK) {
         uint32_t blocks = MULTIPROCESSOR_REGISTERS / (w->kernel.threads * cost.registers);
+        blocks = w->enough_blocks && w->enough_blocks < blocks ? w->enough_blocks : blocks;
         w->kernel.least_blocks = blocks < 1 ? 1 : blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS;
     }
     return cost;

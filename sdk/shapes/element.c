@@ -180,14 +180,6 @@ ptx_value ptx_sum(ptx_element *e, ptx_value value)
     return term.row.at[0];
 }
 
-ptx_term ptx_gather(ptx_element *e, ptx_value value, ptx_value column)
-{
-    ptx_value picked = ptx_select(ptx_is_column(e, column), value, 0);
-
-    return (ptx_term){.reducer = ptx_reducer_of(ptx_plus, 0),
-                      .value = e->k->v->is_limited ? picked : remember_hidden(e, picked, 0)};
-}
-
 void ptx_limit(ptx_element *e, ptx_value begin, ptx_value end)
 {
     walk_row *row = &e->k->rows[e->round];

@@ -175,7 +175,7 @@ static uint64_t share_tiles(job_plan *plan)
     job_arguments *a = &plan->arguments;
     uint64_t bytes = plan->is_wide ? 8 : 4, totals = __builtin_popcount(plan->totals);
     uint64_t resident =
-        ptx_most(1, MOST_THREADS / plan->variant.threads) * plan->limits->multiprocessors;
+        ptx_most(1, 3 * MOST_THREADS / plan->variant.threads) * plan->limits->multiprocessors;
     uint64_t cheap =
         a->rows / (2 * totals * bytes * TOTALS_SHARE) * (plan->input_bytes + plan->bytes[0]);
     uint64_t groups = ptx_least(ptx_divide_up(resident, a->parts * plan->variant.blocks), cheap);

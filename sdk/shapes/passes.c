@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { STRETCH_ELEMENTS = 16, LEAST_BATCH = 8 };
+
 typedef struct passes {
     walk *k;
     ptx_formula *formula;
@@ -14,7 +16,29 @@ typedef struct passes {
     ptx_batch batches[PTX_STATE_VALUES];
     ptx_value slot[PTX_JOB_OPERANDS][PTX_PACKED_ELEMENTS];
     ptx_value totals[PTX_JOB_OPERANDS][MOST_SLOTS];
+    int stretch_elements;
 } passes;
+
+/* ptxas moves nothing past a loop with an effect, even one that never has it. So it neither sinks
+ * loads below arithmetic, nor starts on so many elements at once that it spills. */
+static void end_stretch(passes *p)
+{
+    ptx_writer *w = p->k->w;
+    uint32_t label = ++w->labels;
+    ptx_value never = ptx_eq(job_arg(p->k, tile_rows), INT32_MAX - label);
+
+    ptx_line(w, LINE_LABEL, "$stretch%u", label);
+    ptx_line(w, LINE_EFFECT, "@%s nanosleep.u32 0", SPELL(never));
+    ptx_line(w, LINE_EFFECT, "@%s bra.uni $stretch%u", SPELL(never), label);
+    p->stretch_elements = 0;
+}
+
+static void make_room(passes *p, int elements)
+{
+    if (p->stretch_elements >= STRETCH_ELEMENTS)
+        end_stretch(p);
+    p->stretch_elements += elements;
+}
 
 static void call(passes *p, ptx_element *e, int round, int pass, int index)
 {
@@ -139,10 +163,16 @@ static ptx_state collect(passes *p, int round, int pass)
     fold_terms *fold = &p->folds[round][pass];
     int elements = v->slots * v->along;
     ptx_state state = fold->identity;
+    int most = LEAST_BATCH;
 
-    for (int first = 0; first < elements && p->k->w->status == PTXRT_OK; first += MOST_BATCH) {
-        ptx_state batch = lift(p, round, pass, first, (int)ptx_least(MOST_BATCH, elements - first));
-        if (!v->reloads && !v->loops)
+    /* Large batches take registers, and pay only where a merge is dear. */
+    for (int t = 0; t < fold->count; t++)
+        most = fold->reducers[t].merge ? MOST_BATCH : most;
+    for (int first = 0; first < elements && p->k->w->status == PTXRT_OK; first += most) {
+        int count = (int)ptx_least(most, elements - first);
+        make_room(p, count);
+        ptx_state batch = lift(p, round, pass, first, count);
+        if (!v->reloads && !v->loops && most == MOST_BATCH)
             fold->near[first / MOST_BATCH] = batch;
         state = first ? merge(state, batch, fold) : batch;
     }
@@ -155,6 +185,7 @@ static ptx_state collect(passes *p, int round, int pass)
 static void fetch(passes *p)
 {
     walk *k = p->k;
+    bool has_loads = false;
 
     ptx_comment(k->w, "Load");
     for (int round = 0; round < k->v->rounds && !k->v->reloads; round++) {
@@ -163,10 +194,13 @@ static void fetch(passes *p)
             for (int slot = 0; slot < k->v->slots; slot++)
                 if (k->v->operands[i].route == ROUTE_DIRECT &&
                     (!k->v->operands[i].is_constant || !k->v->folds))
-                    ptx_walk_load(k, (int)i, round, slot, e->fills >> i & 1 ? &e->fill[i] : NULL,
-                                  e->table_bytes[i]);
+                    has_loads =
+                        ptx_walk_load(k, (int)i, round, slot,
+                                      e->fills >> i & 1 ? &e->fill[i] : NULL, e->table_bytes[i]);
     }
     ptx_walk_stage_in(k);
+    if (has_loads)
+        end_stretch(p);
 }
 
 /* Folds the pieces from `first` up to `end`, counted from the row's end, where the L2 may still
@@ -201,15 +235,20 @@ static void write_row(passes *p, int round)
 {
     walk *k = p->k;
     ptx_element e;
+    bool has_elements = false;
 
     ptx_comment(k->w, "Write the results");
     probe(p, &e, round, k->v->folds);
     FOR_EACH_OPERAND (i)
         if (e.outputs[i].writer && k->v->operands[i].route == ROUTE_PER_ROW)
             ptx_walk_store_row_value(k, i, round, e.outputs[i]);
-    if (k->v->is_merge || k->v->loops || k->v->writes_first)
+        else if (e.outputs[i].writer)
+            has_elements = true;
+    if (!has_elements || k->v->is_merge || k->v->loops || k->v->writes_first)
         return;
     for (int i = 0; i < k->v->slots * k->v->along && k->w->status == PTXRT_OK; i++) {
+        if (i % k->v->along == 0)
+            make_room(p, k->v->along);
         call(p, &e, round, k->v->folds, i);
         keep_outputs(p, &e);
     }
@@ -310,7 +349,7 @@ ptxrt_status ptx_job_emit(const ptxrt_description *description, ptx_formula *con
         free(p);
         return ptx_refuse(host, PTXRT_NO_MEMORY, "out of memory");
     }
-    p->formula = v.is_totals ? add_totals : formulas[v.options[0]];
+    p->formula = v.is_totals ? add_totals : formulas[formulas[v.options[0]] ? v.options[0] : 0];
     FOR_EACH_OPERAND (i)
         totals |= (uint32_t)(v.operands[i].route == ROUTE_TOTAL) << i;
     if (!v.loops)

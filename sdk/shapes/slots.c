@@ -49,8 +49,9 @@ static ptx_value guard_of(const walk *k, int operand, int round, int slot)
 
     if (row->end.writer && !o->is_output && !o->is_constant)
         return is_within_limits(k, row, count, offset, k->v->along);
-    return slot < k->v->full_slots && !o->is_shorter ? exists
-                                                     : ptx_gt(ptx_sub(count, k->column), offset);
+    if (slot < k->v->full_slots && !o->is_shorter)
+        return walk_borrows_row(k, operand) ? PTX_ALWAYS : exists;
+    return ptx_gt(ptx_sub(count, k->column), offset);
 }
 
 static ptx_place place_of(const walk *k, int operand, int round, int element, ptx_value table_bytes)
@@ -85,11 +86,17 @@ const walk_slot *ptx_walk_load(walk *k, int operand, int round, int slot, const 
     }
     ptx_value guard = guard_of(k, operand, round, slot);
     /* A fill serves where the guard is the element's own condition. */
-    (*kept)->is_filled = fill && !k->rows[round].end.writer && slot >= k->v->full_slots;
+    (*kept)->is_filled = fill && (k->rows[round].end.writer ? along == 1 && !o->is_constant
+                                                            : slot >= k->v->full_slots);
     (*kept)->fill = fill ? *fill : 0;
+    /* To ptxas, the register of a guarded load without a fill is taken from the kernel's start. */
+    bool needs_fill =
+        (*kept)->is_filled || (walk_is_staged(k, operand) &&
+                               (k->w->loop_depth || k->v->reloads ||
+                                (k->v->is_limited && along == 1) || (round && k->v->folds)));
     for (int i = 0; i < along; i += width) {
         ptx_place place = place_of(k, operand, round, slot * along + i, table_bytes);
-        (*kept)->packed[i] = (*kept)->is_filled
+        (*kept)->packed[i] = needs_fill
                                  ? ptx_load_packed(place, o->dtype, width, guard, (*kept)->fill)
                                  : ptx_load_unfilled(place, o->dtype, width, guard);
     }

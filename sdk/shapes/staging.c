@@ -29,7 +29,7 @@ static ptx_value distance(ptx_value from, ptx_value to)
     return ptx_sub(ptx_convert(to, PTX_U32), from);
 }
 
-ptx_place ptx_walk_row_start(const walk *k, int operand, int round)
+static ptx_place own_row_start(const walk *k, int operand, int round)
 {
     const operand_variant *o = &k->v->operands[operand];
     const walk_row *row = &k->rows[round];
@@ -56,6 +56,19 @@ ptx_place ptx_walk_row_start(const walk *k, int operand, int round)
                     ptx_convert(job_arg_of(k, dimensions[0].strides, operand), PTX_U32)),
             1);
     return ptx_step(buffer, distance(k->origins[operand], row->addresses[operand]), 1);
+}
+
+ptx_place ptx_walk_row_start(const walk *k, int operand, int round)
+{
+    ptx_place own = own_row_start(k, operand, round);
+    const operand_variant *o = &k->v->operands[operand];
+
+    if (walk_borrows_row(k, operand) && k->rows[round].exists.writer && !o->is_constant) {
+        ptx_place first =
+            in_phase(k, operand, buffer_of(k, operand), in_piece(k, operand, k->origins[operand]));
+        own.address = ptx_select(k->rows[round].exists, own.address, first.address);
+    }
+    return own;
 }
 
 static void move(const walk *k, int operand, mover m, ptx_run run)
@@ -114,7 +127,7 @@ static void move_own_rows(const walk *k, int operand, mover m)
                        .lanes = k->v->members};
         run.bytes = ptx_select(row->exists, run.bytes, 0);
         run.global = ptx_step(in_piece(k, operand, row->addresses[operand]), begin, bytes);
-        run.shared = ptx_step(ptx_walk_row_start(k, operand, round), begin, bytes);
+        run.shared = ptx_step(own_row_start(k, operand, round), begin, bytes);
         move(k, operand, m, run);
     }
 }

@@ -93,6 +93,16 @@ static inline bool walk_is_staged(const walk *k, int operand)
     return k->v->operands[operand].route > ROUTE_DIRECT;
 }
 
+/* Whether a team with no row may read the tile's first, in shared memory that stays as it is. */
+static inline bool walk_borrows_row(const walk *k, int operand)
+{
+    FOR_EACH_OPERAND (i)
+        if (walk_is_staged(k, i) && k->v->operands[i].is_output &&
+            k->v->operands[i].buffer == k->v->operands[operand].buffer)
+            return false;
+    return walk_is_staged(k, operand) && !k->v->is_limited;
+}
+
 static inline int walk_bytes(const walk *k, int operand)
 {
     return (int)ptxrt_dtype_bytes(k->v->operands[operand].dtype);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <ptxrt/sdk/team.h>
 
-enum { MOST_TOLD_LOADS = 32, MOST_TOLD_ELEMENTS = 64, CANDIDATES = 12 };
+enum { MOST_TOLD_LOADS = 32, MOST_TOLD_ELEMENTS = 64, MOST_PLAIN_RANK = 3, CANDIDATES = 12 };
 
 const char *const ptx_strategy_names[] = {"auto", "warp", "block", "cluster", "split", NULL};
 
@@ -74,11 +74,25 @@ static uint64_t choose_spread(const tiler *t)
     return ptx_least(ptx_least(inner, line / plan->bytes[first]), t->threads);
 }
 
+static uint64_t usual_elements(const job_plan *plan)
+{
+    uint64_t elements = USUAL_ELEMENTS >> (plan->inputs > 1) >> plan->is_wide;
+    bool has_room = plan->limits->shared_bytes_per_block >= 2 * ENOUGH_BYTES && plan->is_streamed &&
+                    plan->contiguous & 1;
+
+    /* What is staged and used only once takes no registers. */
+    elements <<= (plan->is_streamed || !(plan->job->folds || plan->has_tiles || plan->totals)) &&
+                 plan->variant.along == 1 && (plan->contiguous | plan->crosswise) & 1 &&
+                 !plan->job->is_invariant;
+    return elements >> (elements * plan->fresh_bytes > (uint64_t)MOST_THREAD_BYTES
+                                                           << (has_room && plan->inputs == 1));
+}
+
 static tiler start(job_plan *plan, uint32_t candidate)
 {
     const ptx_job *job = plan->job;
     uint32_t along = plan->variant.along = (uint8_t)choose_along(plan);
-    uint64_t elements = USUAL_ELEMENTS >> (plan->inputs > 1 && !plan->totals) >> plan->is_wide;
+    uint64_t elements = usual_elements(plan);
     tiler t = {.plan = plan, .threads = USUAL_THREADS, .spread = 1, .blocks = 1};
 
     if (candidate) {
@@ -87,6 +101,9 @@ static tiler start(job_plan *plan, uint32_t candidate)
         t.is_light = true;
     }
     t.threads = job->wish.threads ? job->wish.threads : t.threads;
+    /* The largest blocks have the least registers and shared memory for each thread. */
+    if (job->wish.threads > USUAL_THREADS)
+        elements = elements * USUAL_THREADS / job->wish.threads;
     t.row = ptx_most(1, (uint64_t)plan->arguments.columns >> __builtin_ctz(along));
     t.usual = job->wish.loads ? job->wish.loads : ptx_shift_up(elements, along);
     t.cluster = ptx_least(plan->limits->blocks_per_cluster, MOST_CLUSTER_BLOCKS);
@@ -96,11 +113,20 @@ static tiler start(job_plan *plan, uint32_t candidate)
     return t;
 }
 
+static bool loads_little(const tiler *t, uint64_t slots, uint64_t threads)
+{
+    return slots * t->plan->variant.along * t->plan->fresh_bytes < threads * LEAST_THREAD_BYTES
+                                                                       << !!t->plan->totals &&
+           2 * slots <= threads * (t->usual + t->usual / 2) && !t->is_light && !t->plan->has_tiles;
+}
+
 /* Direct loads must fill their sectors, which takes more members where rows start inside one. */
-static uint64_t usual_team(const tiler *t)
+static uint64_t usual_team(const tiler *t, uint64_t most_full_team)
 {
     uint64_t team = power_above(ptx_divide_up(t->row, t->usual)), least = 1;
 
+    if (team > 1 && team / 2 <= most_full_team && loads_little(t, t->row, team))
+        team /= 2;
     if (t->spread > 1)
         least = t->plan->contiguous & ~t->plan->constants ? PTX_WARP / MIXED_SPREAD : 1;
     else if (t->plan->variant.along > 1 && t->row & 1)
@@ -113,7 +139,8 @@ static uint64_t usual_team(const tiler *t)
 /* Down to one vector a thread in a usual block, and to two beyond. */
 static uint64_t widen_when_idle(const tiler *t, uint64_t team)
 {
-    uint64_t rows = t->plan->arguments.rows, busy = t->is_light ? 0 : busy_threads(t);
+    uint64_t rows = t->plan->arguments.rows * t->plan->segments,
+             busy = t->is_light ? 0 : busy_threads(t);
     uint64_t vectors = power_above(ptx_shift_up(t->row * t->plan->variant.along, t->plan->width));
     uint64_t widest = ptx_most(ptx_least(vectors, USUAL_THREADS), vectors / 2);
 
@@ -126,8 +153,13 @@ static uint64_t widen_when_idle(const tiler *t, uint64_t team)
 static void tile_chunks(tiler *t)
 {
     const job_plan *plan = t->plan;
-    uint64_t most = t->threads / t->spread, team = usual_team(t);
+    uint64_t most = t->threads / t->spread,
+             team = usual_team(t, t->plan->job->wish.loads ? 0 : most);
 
+    /* Where rows are plentiful, a few trips cost less than an exchange between warps. */
+    if (plan->is_streamed && t->spread == 1 && !plan->job->is_invariant && !t->is_light &&
+        plan->arguments.rows >= busy_threads(t) / 2 && team <= PTX_WARP * FEW_TRIPS)
+        most = ptx_least(most, PTX_WARP);
     if (plan->job->folds)
         team = widen_when_idle(t, team);
     else if (t->spread > 1 && plan->contiguous & ~plan->constants)
@@ -136,7 +168,7 @@ static void tile_chunks(tiler *t)
     t->spread = ptx_least(t->spread, ptx_most(1, t->threads / t->members));
 
     /* Rounds share a constant operand's loads, and slots do not. */
-    uint64_t slots = t->usual;
+    uint64_t slots = t->members == team ? t->usual + t->usual / 2 : t->usual;
     if (!plan->job->folds && plan->constants && plan->variant.along > 1 && t->row >= PTX_WARP) {
         t->members = ptx_least(most, power_above(t->row));
         while (t->members > PTX_WARP && (-t->row & (t->members - 1)) > t->row / 8)
@@ -160,12 +192,10 @@ static uint64_t most_slots(const tiler *t, uint64_t threads)
                     (threads * ptx_most(1, plan->input_bytes));
     uint64_t elements = ptx_least(room, MOST_THREAD_ELEMENTS >> plan->is_wide);
 
-    return ptx_most(
-        t->usual, plan->totals ? 0
-                               : (plan->has_tiles
-                                      ? ptx_least(elements, 3 * t->usual * plan->variant.along / 2)
-                                      : elements & -16) /
-                                     plan->variant.along);
+    if (plan->has_tiles || plan->totals)
+        elements = ptx_least(elements, usual_elements(plan) * (plan->totals ? 4 : 3) / 2);
+    return ptx_most(t->usual,
+                    (elements > 32 ? elements & -16 : elements & -4) / plan->variant.along);
 }
 
 static bool is_idle_enough_to_split(const tiler *t)
@@ -200,14 +230,23 @@ static bool tile_resident(tiler *t, ptx_strategy strategy, uint64_t *capacity)
         strategy == PTX_STRATEGY_WARP || strategy == PTX_STRATEGY_BLOCK ? 1 : t->cluster;
     uint64_t least = strategy > PTX_STRATEGY_WARP ? 2 * PTX_WARP / t->spread : 1;
 
-    *capacity = block * cluster *
-                (strategy == PTX_STRATEGY_WARP ? 2 * t->usual : most_slots(t, MOST_THREADS));
+    uint64_t most = strategy == PTX_STRATEGY_WARP ? 0 : most_slots(t, MOST_THREADS);
+    *capacity = block * cluster * ptx_most(most, strategy ? 2 * t->usual : 0);
     if (t->row > *capacity || (strategy == PTX_STRATEGY_AUTO && is_idle_enough_to_split(t)))
         return false;
-    uint64_t team = clamp(widen_when_idle(t, usual_team(t)), least, block * cluster);
+    uint64_t small_block = ptx_least(block, ptx_most(1, USUAL_THREADS / t->spread));
+    uint64_t team = usual_team(t, small_block * (t->spread > 1 || t->plan->totals ? 1 : cluster));
+    team = clamp(widen_when_idle(t, team), least, block * cluster);
+    /* Past what registers hold, small blocks do as well, and have registers to spare. */
+    if (t->spread == 1 && !t->is_light && cluster > 1 && t->row > block * cluster * t->usual &&
+        t->row <= small_block * cluster * ptx_least(3 * t->usual, most_slots(t, small_block)))
+        team = small_block * cluster;
+    if (t->spread == 1 && !t->plan->totals && team * t->usual < t->row &&
+        team <= small_block * cluster)
+        block = small_block;
     /* Across rows, and in a loop, an exchange costs more than a fuller thread. */
-    if (team > block && strategy != PTX_STRATEGY_CLUSTER && t->spread > 1)
-        team = ptx_most(block, power_above(ptx_divide_up(t->row, most_slots(t, MOST_THREADS))));
+    if (team > block && strategy != PTX_STRATEGY_CLUSTER && (t->spread > 1 || t->plan->totals))
+        team = ptx_most(block, power_above(ptx_divide_up(t->row, ptx_most(most, 1))));
     if (team > block || strategy == PTX_STRATEGY_CLUSTER)
         t->blocks = clamp(team / (t->spread > 1 ? block : t->threads), 2, cluster);
     t->members = team / t->blocks;
@@ -283,18 +322,34 @@ static ptxrt_status choose_team(tiler *t, bool *is_resident, ptxrt_host *host)
 /* Rounds the slots up to one of two, or four, numbers in each octave. */
 static uint64_t slot_step(const job_plan *plan, uint64_t slots)
 {
-    return ptx_most(1, power_above(slots) / (plan->is_fine ? 8 : 4));
+    bool is_finer =
+        plan->is_fine || (plan->constants && !plan->job->folds && slots > USUAL_ELEMENTS / 2);
+
+    return ptx_most(1, power_above(slots) / (is_finer ? 8 : 4));
 }
 
 static uint64_t choose_rounds(const tiler *t, uint64_t teams)
 {
     const job_plan *plan = t->plan;
-    uint64_t rounds = clamp((t->usual + t->usual / 4) / t->slots, 1, MOST_ROUNDS),
+    uint64_t rounds = clamp(
+                 (t->usual + (plan->job->folds || plan->variant.along > 1 ? 0 : t->usual / 4)) /
+                     t->slots,
+                 1, MOST_ROUNDS),
              rows = plan->arguments.rows;
     uint64_t busy = t->is_light || plan->job->wish.loads ? 0 : plan->limits->multiprocessors;
     uint64_t pieces =
         plan->segments * (t->row > t->members * t->slots ? t->row / (t->members * t->slots) : 1);
 
+    if (plan->is_fine && rounds < MOST_ROUNDS &&
+        (rounds + 1) * t->slots <= t->usual + t->usual / 2 && !plan->job->wish.loads &&
+        !t->is_light &&
+        rounds * ptx_least(t->row, t->slots * t->members) * plan->variant.along *
+                plan->fresh_bytes <
+            t->members * LEAST_THREAD_BYTES)
+        rounds++;
+    /* Each round finds its row anew where rows have many dimensions, and a loop keeps its state. */
+    if (plan->variant.row_rank > MOST_PLAIN_RANK || (plan->job->folds && pieces > 1))
+        rounds = ptx_least(rounds, 2);
     /* Each round has an exchange of its own. */
     if (plan->job->folds && (t->members * t->spread > PTX_WARP && t->members > 1))
         return 1;
@@ -349,15 +404,18 @@ ptxrt_status ptx_plan_tile(job_plan *plan, ptxrt_host *host)
     job_variant *v = &plan->variant;
     job_arguments *a = &plan->arguments;
     bool is_told = job->tiling && job->tiling->present, is_resident = false;
-    bool is_free = !is_told && !job->strategy && !job->is_invariant && !v->is_totals &&
+    bool is_free = !is_told && !job->strategy && !v->is_totals &&
                    !(job->wish.threads | job->wish.members | job->wish.loads | job->wish.blocks |
                      job->wish.parts);
-    tiler t = start(plan, is_free ? ptxrt_host_candidate(host, CANDIDATES) : 0);
+    uint32_t candidate = is_free ? ptxrt_host_candidate(host, CANDIDATES) : 0;
+    tiler t = start(plan, job->is_invariant ? 0 : candidate);
     ptxrt_status status = choose_team(&t, &is_resident, host);
 
     if (status != PTXRT_OK)
         return status;
-    plan->is_fine = is_resident && t.members * t.blocks > MOST_COARSE_TEAM;
+    plan->is_fine =
+        a->columns > MOST_COARSE_COLUMNS ||
+        (a->rows * plan->segments >= LEAST_FINE_ROWS && !job->is_invariant && !job->limits_rows);
     uint64_t step = is_told ? 1 : slot_step(plan, t.slots);
     t.slots = (t.slots + step - 1) & -step;
     if (!job->wish.threads && !t.is_light &&
@@ -371,8 +429,12 @@ ptxrt_status ptx_plan_tile(job_plan *plan, ptxrt_host *host)
     v->rounds = is_told || plan->has_tiles ? 1 : (uint8_t)choose_rounds(&t, job_teams(v));
     uint64_t elements = t.slots * v->along;
     v->reloads = job->folds && !plan->has_tiles &&
-                 (elements > (uint64_t)USUAL_ELEMENTS >> (plan->inputs > 1) >> plan->is_wide ||
+                 (elements > usual_elements(plan) * (v->threads > USUAL_THREADS ? 2 : 3) / 2 ||
                   plan->totals);
+    uint64_t tile_bytes =
+        elements * v->members * plan->fresh_bytes * ptx_least(job_tile_rows(v), a->rows);
+    v->enough_blocks = (uint8_t)clamp(ptx_divide_up(ENOUGH_BYTES, ptx_most(tile_bytes, 1)), 1,
+                                      2 * MOST_THREADS / v->threads);
 
     a->chunks.value = is_resident ? t.blocks : ptx_divide_up(t.row, t.members * t.slots);
     a->pieces = a->chunks.value * plan->segments;

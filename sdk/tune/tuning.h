@@ -7,14 +7,20 @@ enum {
     /* Elements that a thread usually holds; half as many for two inputs, and again for f64. That
      * lets 1024 threads share a multiprocessor, with 64 KB or more in flight. */
     USUAL_ELEMENTS = 32,
+    MOST_THREAD_BYTES = 128,
+    /* With less than this, a thread takes half as many again, and 768 threads do as well. */
+    LEAST_THREAD_BYTES = 48,
+    /* Once its tiles hold this much, a multiprocessor spends its registers on avoiding spills. */
+    ENOUGH_BYTES = 64 << 10,
     /* Small blocks let a multiprocessor overlap one block's loads with another's stores. */
     LEAST_THREADS = 128,
     USUAL_THREADS = 256,
     MOST_THREADS = 512,
     MOST_CLUSTER_BLOCKS = 8,
-    /* Up to this team, slots round up to 2^n or 3 * 2^n, so that a growing sequence needs few
-     * variants. Larger teams serve vocabularies, whose width is fixed. */
-    MOST_COARSE_TEAM = 1024,
+    /* Slots round up to 2^n or 3 * 2^n, so that a growing sequence needs few variants. Longer rows
+     * are vocabularies, whose width is fixed, and more rows are no decode step. */
+    MOST_COARSE_COLUMNS = 32 << 10,
+    LEAST_FINE_ROWS = 8192,
 
     /* With fewer threads than this per multiprocessor, latency rules: spread rows thinner. */
     BUSY_THREADS = 256,

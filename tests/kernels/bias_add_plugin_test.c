@@ -5,7 +5,7 @@
 
 START_TEST(it_is_sound)
 {
-    expect_sound_plugin((const char *const[]){"bias_add", NULL});
+    expect_sound_plugin((const char *const[]){"bias_add", "bias_add_backward", NULL});
 }
 END_TEST
 
@@ -29,17 +29,17 @@ END_TEST
 static const struct {
     const char *arguments, *label;
 } choices[] = {
-    {"x=bf16:32x4096 bias=bf16:4096", "flat rank=2 width=8 loads=1"},
-    {"x=f32:9999x768 bias=f32:768", "loads=4 threads=256 x=vector bias=vector"},
-    {"x=f32:9999999x3 bias=f32:3", "x=vector bias=cyclic"},
-    {"x=bf16:2670x50257 bias=bf16:50257", "x=vector bias=cyclic"},
-    {"x=bf16:2x9999999 bias=bf16:9999999", "x=vector bias=skewed"},
-    {"x=f32:99x64x56x56 bias=f32:64 axis=1", "x=vector bias=repeated"},
-    {"x=f32:99x64x7x7 bias=f32:64 axis=1", "planes"},
-    {"x=f32:999x768@pad8 bias=f32:768", "x=vector bias=vector"},
-    {"x=f32:999x768@off1 bias=f32:768", "x=skewed"},
-    {"x=f32:999x768@swap bias=f32:768 y=@swap", "x=vector"},
-    {"x=f32:999x768 bias=f32:768 y=@step", "width=1"},
+    {"x=bf16:32x4096 bias=bf16:4096", "256,1,1 vectors threads=256 rounds=1"},
+    {"x=f32:9999x768 bias=f32:768", "64,1,1 vectors threads=256 rounds=8"},
+    {"x=f32:9999999x3 bias=f32:3", "1,3,1 scalars staged"},
+    {"x=bf16:2670x50257 bias=bf16:50257", "scalars staged"},
+    {"x=bf16:2x9999999 bias=bf16:9999999", "scalars staged"},
+    {"x=f32:99x64x56x56 bias=f32:64 axis=1", "vectors"},
+    {"x=f32:99x64x7x7 bias=f32:64 axis=1", "scalars staged"},
+    {"x=f32:999x768@pad8 bias=f32:768", "vectors"},
+    {"x=f32:999x768@off1 bias=f32:768", "scalars staged"},
+    {"x=f32:999x768@swap bias=f32:768 y=@swap", "scalars staged threads"},
+    {"x=f32:999x768 bias=f32:768 y=@step", "vectors"},
 };
 
 START_TEST(a_launch_choice)

@@ -43,6 +43,7 @@ include tests/kernels/glu.mk
 include tests/kernels/rope.mk
 include tests/kernels/cross_entropy.mk
 include tests/kernels/sampling.mk
+include tests/kernels/engine.mk
 
 TESTS += tests/kernels/on_gpu.sh
 EXTRA_DIST += tests/kernels/on_gpu.sh

@@ -1,4 +1,5 @@
 /* Values that break a naive reduction, empty tensors, and sizes past 32 bits. */
+#include "harness/devices.h"
 #include "reduction_reference.h"
 
 #include <float.h>
@@ -52,6 +53,7 @@ PATTERN(one_huge, p.i == p.n / 2 ? p.r.largest / 2 : p.noise)
 PATTERN(huge_and_tiny_by_turns, p.i % 2 ? p.r.least_normal : 1 / p.r.least_normal)
 PATTERN(subnormal_then_huge, p.i < 6 ? p.r.least_normal / 64 : p.i < 12 ? 1 / p.r.least_normal : 2)
 PATTERN(huge_then_zero, p.i == p.n - 1 ? 0 : p.r.largest)
+PATTERN(squares_overflow, sqrt(p.r.largest) / (p.i % 2 ? 1.8 : -1.8))
 PATTERN(large_mean, p.r.coarse + p.noise)
 PATTERN(outlier_first, p.i ? p.r.coarse + p.noise : 0)
 PATTERN(outlier_last, p.i < p.n - 1 ? p.r.coarse + p.noise : 0)
@@ -73,12 +75,13 @@ static const struct {
     {huge_of_both_signs, "mean logsumexp"},
     {huge_noise, "l2norm mean"},
     {tiny_noise, "l2norm mean sum"},
-    {subnormal_noise, "l2norm l1norm prod"},
+    {subnormal_noise, "l2norm l1norm linfnorm prod"},
     {near_the_root_of_tiny, "l2norm"},
     {one_huge, "l2norm logsumexp"},
     {huge_and_tiny_by_turns, "prod l2norm"},
     {subnormal_then_huge, "prod"},
     {huge_then_zero, "prod"},
+    {squares_overflow, "var l2norm"}, /* pytorch#180156 */
     {large_mean, "var logsumexp"},
     {outlier_first, "var"},
     {outlier_last, "var"},
@@ -200,6 +203,40 @@ START_TEST(a_known_answer)
 }
 END_TEST
 
+/* A count times its approximate reciprocal may pass 1. */
+START_TEST(a_constant_has_no_variance)
+{
+    static const char *const poses[] = {"emulator:sm_90,sms=132,approx=high", "emulator:sm_90,sms=132,approx=low"};
+    test_call *call = call_new("reduce_var x=f32:5113x16=%a axis=0", -FLT_MAX);
+    ptxrt_device *device = device_at(0);
+
+    if (is_emulator(device))
+        ck_assert(ptxrt_device_open(test_runtime, poses[_i], &device) == PTXRT_OK);
+    call_run(call, device);
+    for (int i = 0; i < 16; i++)
+        expect_element(call, call_tensor(call, "y"), i, 0, 0, false);
+    call_free(call);
+}
+END_TEST
+
+START_TEST(a_cluster_is_forced_on_short_rows)
+{
+    test_call *call = call_new("reduce_argmax x=f32:64x4 axis=1 tiling=0,0,0,8");
+
+    if (call_is_supported(call, device_at(_i)))
+        run_reduction(call, device_at(_i));
+    else
+        call_free(call);
+}
+END_TEST
+
+START_TEST(indices_may_be_i32)
+{
+    run_reduction(call_new("reduce_argmax x=bf16:9x5001 axis=1 y=i32:9"), device_at(_i));
+    run_reduction(call_new("reduce_argmin x=f32:900x33 axis=0 y=i32:33"), device_at(_i));
+}
+END_TEST
+
 START_TEST(a_million_means_the_same_twenty_times)
 {
     test_call *call = call_new("reduce_mean x=f32:1000000");
@@ -253,6 +290,9 @@ static Suite *make_suite(void)
     tcase_add_loop_test(values, long_chains_stay_accurate, 0, 6);
     tcase_add_loop_test(values, a_known_answer, 0, COUNT_OF(known));
     tcase_add_loop_test(sizes, nothing_gives_the_identity, 0, REDUCTIONS - 2);
+    tcase_add_loop_test(values, a_constant_has_no_variance, 0, 2);
+    tcase_add_loop_test(values, a_cluster_is_forced_on_short_rows, 0, 2);
+    tcase_add_loop_test(values, indices_may_be_i32, 0, 2);
     tcase_add_test(sizes, a_million_means_the_same_twenty_times);
     tcase_add_test(sizes, more_batches_than_a_grid_has_in_y);
     tcase_add_loop_test(sizes, the_last_output_past_32_bits, 0, COUNT_OF(huge));

@@ -7,7 +7,8 @@ START_TEST(it_is_sound)
 {
     expect_sound_plugin((const char *const[]){
         "reduce_sum", "reduce_max", "reduce_min", "reduce_prod", "reduce_mean", "reduce_l1norm",
-        "reduce_l2norm", "reduce_logsumexp", "reduce_var", "reduce_argmax", "reduce_argmin", NULL});
+        "reduce_l2norm", "reduce_logsumexp", "reduce_var", "reduce_argmax", "reduce_argmin",
+        "reduce_linfnorm", NULL});
 }
 END_TEST
 
@@ -24,7 +25,6 @@ static const refusal refusals[] = {
     {"reduce_sum x=f32:900 tiling=1,1,1,1,1", PTXRT_INVALID, "at most 4"},
     {"reduce_sum x=f32:900 tiling=64 block_size=32", PTXRT_UNSUPPORTED, "a block has 32"},
     {"reduce_sum x=f32:900 tiling=64,1,1,2", PTXRT_UNSUPPORTED, "a cluster at most 1"},
-    {"reduce_sum x=f32:901 tiling=2", PTXRT_UNSUPPORTED, "at least 4 threads"},
     {"reduce_sum x=f32:9000000000000x4096@same0 axis=1", PTXRT_UNSUPPORTED, "a grid holds"},
 };
 
@@ -69,22 +69,22 @@ static const struct {
     const char *label;
 } choices[] = {
     {"x=f32:0x16 axis=1", &hopper, 0, ""},
-    {"x=f32:16x0 axis=1", &hopper, 1, "nothing"},
-    {"x=f32:65536", &hopper, 1, "team=8x512"},
+    {"x=f32:16x0 axis=1", &hopper, 1, "warp 1,1,1"},
+    {"x=f32:65536", &hopper, 1, "cluster 256,8,8"},
     {"x=f32:65536", &volta, 2, "split"},
-    {"x=f32:268435456", &hopper, 2, "rows width=4"},
-    {"x=f16:400000000000", &hopper, 3, "rows width=8"},
-    {"x=f32:999999x16 axis=1", &hopper, 1, "rows=4"},
-    {"x=f32:999999x3 axis=1", &hopper, 1, "slabs"},
-    {"x=f32:999x50257@pad47 axis=1", &hopper, 1, "ragged"},
-    {"x=f32:65536x4096 axis=0", &hopper, 2, "column tiles width=4"},
-    {"x=f32:65536x4096@swap axis=0", &hopper, 1, "rows width=4"},
-    {"x=f32:65536x4096@flip1 axis=1", &hopper, 1, "rows width=4"},
-    {"x=bf16:9999999x3 axis=0", &hopper, 2, "column tiles width=8"},
-    {"x=f32:256x1024x1024 axis=1", &hopper, 1, "column tiles width=4"},
-    {"x=f32:99999x16x64 axis=1", &hopper, 1, "columns width=4"},
-    {"x=f32:64x64x56x56 axis=0,2,3", &hopper, 2, "rows width=4"},
-    {"x=f32:999x999@step axis=1", &hopper, 1, "rows width=1"},
+    {"x=f32:268435456", &hopper, 2, "256,8,1 vectors"},
+    {"x=f16:400000000000", &hopper, 2, "256,4,1 vectors"},
+    {"x=f32:999999x16 axis=1", &hopper, 1, "rounds=4"},
+    {"x=f32:999999x3 axis=1", &hopper, 1, "warp 1,3,1 scalars staged"},
+    {"x=f32:999x50257@pad47 axis=1", &hopper, 1, "scalars staged"},
+    {"x=f32:65536x4096 axis=0", &hopper, 2, "staged across"},
+    {"x=f32:65536x4096@swap axis=0", &hopper, 1, "vectors"},
+    {"x=f32:65536x4096@flip1 axis=1", &hopper, 1, "vectors"},
+    {"x=bf16:9999999x3 axis=0", &hopper, 2, "staged across"},
+    {"x=f32:256x1024x1024 axis=1", &hopper, 1, "staged across"},
+    {"x=f32:99999x16x64 axis=1", &hopper, 1, "staged across"},
+    {"x=f32:64x64x56x56 axis=0,2,3", &hopper, 2, "128,8,1 vectors"},
+    {"x=f32:999x999@step axis=1", &hopper, 1, "scalars threads"},
 };
 
 START_TEST(a_launch_choice)

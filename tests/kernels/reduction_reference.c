@@ -6,7 +6,7 @@
 
 const char *const reductions[REDUCTIONS] = {"sum",  "max",    "min",    "prod",
                                             "mean", "l1norm", "l2norm", "logsumexp",
-                                            "var",  "argmax", "argmin"};
+                                            "var", "linfnorm", "argmax", "argmin"};
 
 /* The elements of one output. */
 typedef struct group {
@@ -77,6 +77,15 @@ static answer l2norm(group g)
     return (answer){norm, norm};
 }
 
+static answer linfnorm(group g)
+{
+    double largest = 0;
+
+    for (int64_t i = 0; i < g.count; i++)
+        largest = isnan(g.x[i]) || fabs(g.x[i]) > largest ? fabs(g.x[i]) : largest;
+    return (answer){largest, largest};
+}
+
 static int64_t first_best(group g, double sign)
 {
     int64_t best = 0;
@@ -144,7 +153,7 @@ static const struct {
 } definitions[REDUCTIONS] = {
     {sum, 1e-5, 1e-13},  {max, 0, 0},           {min, 0, 0},           {prod, 1e-5, 1e-13},
     {mean, 1e-5, 1e-13}, {l1norm, 1e-5, 1e-13}, {l2norm, 1e-5, 1e-13}, {logsumexp, 2e-5, 1e-12},
-    {var, 2e-4, 2e-12},  {argmax, 0, 0},        {argmin, 0, 0},
+    {var, 2e-4, 2e-12}, {linfnorm, 0, 0},  {argmax, 0, 0},        {argmin, 0, 0},
 };
 
 void make_factors_plausible(test_call *call)

@@ -5,7 +5,7 @@
 #include "harness/draw.h"
 #include "harness/run.h"
 
-enum { REDUCTIONS = 11 };
+enum { REDUCTIONS = 12 };
 
 /* Without their "reduce_". */
 extern const char *const reductions[REDUCTIONS];

@@ -188,8 +188,10 @@ static const char *const lean_lines[] = {
 
 START_TEST(x_is_read_once_by_vectors)
 {
-    for (int dtype = PTXRT_BF16; dtype <= PTXRT_F32; dtype++)
-        ck_assert_double_ge(wide_share(expect_one_pass(&rope, lean_lines[_i], dtype, 1, 1)), 0.8);
+    for (int dtype = PTXRT_BF16; dtype <= PTXRT_F32; dtype++) {
+        ptxrt_traffic x = expect_one_pass(&rope, lean_lines[_i], dtype, 1, 1).operands[0];
+        ck_assert(x.read_bytes && x.wide_bytes == x.read_bytes + x.written_bytes);
+    }
 }
 END_TEST
 

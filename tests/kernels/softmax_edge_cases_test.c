@@ -1,4 +1,5 @@
 /* Special values, hard numbers, and inputs that broke other libraries. */
+#include "harness/draw.h"
 #include "softmax_reference.h"
 
 #include <math.h>
@@ -199,6 +200,67 @@ START_TEST(large_and_distant_scores_stay_accurate)
 }
 END_TEST
 
+/* vllm#890. Each logit or difference of scores passes the largest number. */
+START_TEST(overflow_on_the_way_does_no_harm)
+{
+    static const struct {
+        const char *line;
+        double x[3], y[3];
+    } cases[] = {
+        {"softmax x=f32:3 scale=2e38", {2, 11, -3}, {0, 1, 0}},
+        {"softmax x=bf16:3 scale=-2e38", {2, 11, -3}, {0, 0, 1}},
+        {"softmax x=f32:3 scale=2e38 mask=f32:3=1", {2, 11, -3}, {0, 1, 0}},
+        {"softmax x=f32:3 row_scale=f32:1=3.4028234e38", {2, 11, -3}, {0, 1, 0}},
+        {"softmax x=f64:3 scale=1e308", {2, 11, -3}, {0, 1, 0}},
+        {"softmax x=f64:3 scale=2.5 sink=f64:1=0", {1e308, 0, 0}, {1, 0, 0}},
+        {"causal_softmax x=f32:1x3 align=bottom_right scale=2e38", {2, 11, -3}, {0, 1, 0}},
+        {"log_softmax x=f32:3 scale=0.25", {2e38, -2e38, 0}, {0, -1e38, -5e37}},
+        {"log_softmax x=f64:3 scale=0.25", {1e308, -1e308, 0}, {0, -5e307, -2.5e307}},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_call *call = call_new("%s %s", cases[i].line, _i % 2 ? "strategy=split" : "");
+        for (int j = 0; j < 3; j++)
+            tensor_set(call_tensor(call, "x"), j, cases[i].x[j]);
+        call_run(call, device_at(_i));
+        for (int j = 0; j < 3; j++)
+            expect_element(call, call_tensor(call, "y"), j, cases[i].y[j], 2e-5 * fabs(cases[i].y[j]), false);
+        call_free(call);
+    }
+}
+END_TEST
+
+/* One thread to a part makes as many partials as a far longer row has. Each is too small to move
+ * the running sum if they are added in one chain. */
+START_TEST(many_partials_stay_accurate)
+{
+    test_call *call = call_new("softmax x=f32:400000x2=-16.7 axis=0 strategy=split tiling=1,1,1");
+
+    fill(call_tensor(call, "x"), 0, 2, 0);
+    run_softmax(call, device_at(0));
+}
+END_TEST
+
+START_TEST(the_dtypes_that_users_hold)
+{
+    static const char *const lines[] = {
+        "softmax x=$:10x304 mask=bool:10x304 lse= y=",
+        "log_softmax x=$:10x333 mask=bool:333 scale=-0.5 softcap=4",
+        "causal_softmax x=$:10x304 mask=bool:304 lengths=i64:1=300 align=bottom_right",
+        "softmax x=$:10x304 lengths=i64:10x1=4294967297 sink=bf16:10x1 row_scale=f16:10x1",
+        "softmax x=$:10x333 sink=f64:1 row_scale=f64:10x1=0.5",
+        "softmax x=$:10x304 out_dtype=f64",
+        "log_softmax x=$:10x333 out_dtype=f64 scale=0.3",
+    };
+
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        test_call *call = call_new("%s %s", with_dtype(lines[i], _i % 4).text, holder_of(_i));
+        plant_odd_rows(call_tensor(call, "x"), call_tensor(call, "x")->shape[1], 1);
+        run_setting(call, _i);
+    }
+}
+END_TEST
+
 /* From public bug reports. `x` and `y` give the first values, and the last of each repeats. */
 static const struct {
     const char *line;
@@ -305,6 +367,9 @@ static Suite *make_suite(void)
     tcase_add_loop_test(values, a_row_scale_of_any_size, 0, SETTINGS);
     tcase_add_loop_test(values, hidden_columns_have_no_effect, 0, SETTINGS);
     tcase_add_loop_test(values, large_and_distant_scores_stay_accurate, 0, SETTINGS);
+    tcase_add_loop_test(values, overflow_on_the_way_does_no_harm, 0, 4);
+    tcase_add_test(values, many_partials_stay_accurate);
+    tcase_add_loop_test(values, the_dtypes_that_users_hold, 0, SETTINGS);
     tcase_add_loop_test(reported, a_reported_input, 0, COUNT_OF(reports));
     tcase_add_loop_test(reported, whole_slices_of_minus_infinity, 0, 8);
     tcase_add_loop_test(reported, the_last_row_past_32_bits, 0, 3);

@@ -22,7 +22,6 @@ static const refusal refusals[] = {
     {"softmax x=f32:3 mask=f32:1x3", PTXRT_INVALID, "does not broadcast"},
     {"softmax x=f32:2x3 mask=f16:3", PTXRT_INVALID, "mask is f16"},
     {"softmax x=f32:2x3 sink=f32:2", PTXRT_INVALID, "broadcast to [2, 1]"},
-    {"softmax x=f64:2x3 row_scale=f32:2x1", PTXRT_INVALID, "row_scale is f32, but must be f64"},
     {"softmax x=f32:2x3 lengths=i32:2x3", PTXRT_INVALID, "lengths has shape"},
     {"softmax x=f32:2x9000 strategy=warp", PTXRT_UNSUPPORTED, "up to 2048 columns"},
     {"softmax x=f32:2x99000 strategy=block", PTXRT_UNSUPPORTED, "strategy=block"},
@@ -62,14 +61,14 @@ static const struct {
     {"softmax x=f32:99999x16", &hopper, 1, "warp 2,2,1 vectors"},
     {"softmax x=f32:99999x3", &hopper, 1, "staged"},
     {"softmax x=f32:99999x1024", &hopper, 1, "warp 32,8,1 vectors"},
-    {"softmax x=bf16:99999x1500", &hopper, 1, "vectors ragged"},
+    {"softmax x=bf16:99999x1500", &hopper, 1, "warp 32,48,1 scalars staged"},
     {"softmax x=bf16:99999x4096", &hopper, 1, "block"},
-    {"softmax x=bf16:999x262144", &hopper, 1, "cluster 512,8,8 vectors packed"},
+    {"softmax x=bf16:999x262144", &hopper, 1, "cluster 512,8,8 vectors staged"},
     {"softmax x=bf16:999x262144", &volta, 2, "split"},
     {"softmax x=f32:1x128256", &hopper, 2, "split"},
     {"softmax x=f32:1x99000000", &hopper, 3, "split"},
-    {"softmax x=f32:16x21x4096 axis=1", &hopper, 1, "vectors across"},
-    {"softmax x=f32:99x50257@pad47", &hopper, 1, "vectors skewed"},
+    {"softmax x=f32:16x21x4096 axis=1", &hopper, 1, "staged across"},
+    {"softmax x=f32:99x50257@pad47", &hopper, 1, "cluster 256,28,8 scalars staged"},
 };
 
 START_TEST(a_launch_choice)

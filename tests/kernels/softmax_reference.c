@@ -9,7 +9,7 @@ typedef struct problem {
     test_call *call;
     const tensor *input;
     int64_t columns, inner, rows;
-    bool is_log, is_causal, is_f64;
+    bool is_log, is_causal, is_f64, has_bool_mask;
     double *x, *dy, *mask, *sink, *lengths, *row_scale;
     long double *logits;
 } problem;
@@ -36,7 +36,8 @@ static problem measure(test_call *call)
     p.input = call_tensor(call, call_tensor(call, "dy") ? "y" : "x");
     p.is_log = strstr(call->kernel, "log_");
     p.is_causal = strstr(call->kernel, "causal_");
-    p.is_f64 = p.input->dtype == PTXRT_F64;
+    p.is_f64 = p.input->dtype == PTXRT_F64 || call_word_is(call, "out_dtype", "f64", false);
+    p.has_bool_mask = call_tensor(call, "mask") && call_tensor(call, "mask")->dtype == PTXRT_BOOL;
 
     int64_t axis = call_integer(call, "axis", -1);
     axis += axis < 0 ? p.input->rank : 0;
@@ -80,7 +81,7 @@ static void find_live(const problem *p, row *r)
 /* What the manual allows a mask or a softcap to add: four roundings of the logit's own size. */
 static double logit_error(const problem *p, long double logit)
 {
-    bool is_rounded = p->mask || call_attribute(p->call, "softcap");
+    bool is_rounded = (p->mask && !p->has_bool_mask) || call_attribute(p->call, "softcap");
 
     return is_rounded && isfinite(logit) ? 4 * (p->is_f64 ? 0x1p-53 : 0x1p-24) * fabsl(logit) : 0;
 }
@@ -97,7 +98,10 @@ static void sum_row(const problem *p, row *r)
         long double logit = scale * p->x[at];
         if (cap > 0 && logit != -INFINITY)
             logit = cap * tanhl(logit / cap);
-        p->logits[j] = logit + (p->mask ? p->mask[at] : 0);
+        if (p->has_bool_mask)
+            p->logits[j] = p->mask[at] ? logit : -INFINITY;
+        else
+            p->logits[j] = logit + (p->mask ? p->mask[at] : 0);
         is_spoilt |= !(p->logits[j] < INFINITY);
         r->top = p->logits[j] > r->top ? p->logits[j] : r->top;
     }

@@ -115,6 +115,30 @@ START_TEST(division_is_exact)
 }
 END_TEST
 
+/* The plugin's loop makes each trip's fold reuse the shared memory of the one before. */
+START_TEST(threads_work_together)
+{
+    static const struct {
+        const char *name;
+        int group;
+    } collectives[] = {{"block_sum", 64}, {"running_sum", 8}, {"odd_lanes", 32}};
+    test_call *call = call_new("apply x=u64:320 function=%s", collectives[_i].name);
+    uint64_t *x = tensor_element(call_tensor(call, "x"), 0), *y = tensor_element(call_tensor(call, "y"), 0), seed = 6;
+
+    for (int i = 0; i < 320; i++)
+        x[i] = random_below(&seed, UINT64_C(1) << 50);
+    call_run(call, device_at(0));
+    for (int i = 0; i < 320; i++) {
+        int first = i - i % collectives[_i].group;
+        uint64_t wanted = 0;
+        for (int j = first; j < (_i == 1 ? i + 1 : first + collectives[_i].group); j++)
+            wanted += _i == 2 ? x[j] % 2 : x[j];
+        ck_assert_uint_eq(y[i], wanted);
+    }
+    call_free(call);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("SDK functions");
@@ -124,6 +148,7 @@ static Suite *make_suite(void)
     tcase_add_test(all, f64_log_reaches_both_ends);
     tcase_add_loop_test(all, half_types_round_to_even, 0, 4);
     tcase_add_loop_test(all, division_is_exact, 0, COUNT_OF(divisors));
+    tcase_add_loop_test(all, threads_work_together, 0, 3);
     return suite;
 }
 

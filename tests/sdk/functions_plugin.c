@@ -1,4 +1,4 @@
-/* A plugin that applies one of the SDK's functions to each element, for functions_test.c. */
+/* A plugin that applies one of the SDK's functions to each element, for functions_cases_test.c. */
 #include <ptxrt/sdk.h>
 #include <string.h>
 
@@ -18,10 +18,29 @@ static ptx_value quotient(ptx_value x)
     return ptx_divide(x, offsetof(arguments, divisor)).quotient;
 }
 
+static ptx_value block_sum(ptx_value x)
+{
+    ptx_team team = ptx_team_of(x.writer, (ptx_team_shape){THREADS, THREADS, 1, 1});
+
+    return ptx_team_fold(&team, x, ptx_plus);
+}
+
+static ptx_value running_sum(ptx_value x)
+{
+    return ptx_lanes_scan(x, ptx_plus, 8);
+}
+
+static ptx_value odd_lanes(ptx_value x)
+{
+    ptx_value votes = ptx_ballot(ptx_ne(ptx_and(x, 1), 0));
+
+    return ptx_convert(ptx_asm(PTX_U32, "popc.b32 $0, $1", votes), PTX_U64);
+}
+
 static const char *const names[] = {"copy", "exp2", "exp",      "log", "reciprocal",
-                                    "sqrt", "tanh", "quotient", NULL};
+                                    "sqrt", "tanh", "quotient", "block_sum", "running_sum", "odd_lanes", NULL};
 static ptx_value (*const functions[])(ptx_value) = {ptx_c_value,    ptx_exp2, ptx_exp,  ptx_log,
-                                                    ptx_reciprocal, ptx_sqrt, ptx_tanh, quotient};
+                                                    ptx_reciprocal, ptx_sqrt, ptx_tanh, quotient, block_sum, running_sum, odd_lanes};
 
 #define DTYPES (PTXRT_FLOAT_DTYPES | PTXRT_DTYPE_BIT(PTXRT_U64))
 static const ptxrt_operand_spec operands[] = {{"x", "The input", DTYPES, PTXRT_OPERAND_IN, 0},

@@ -10,3 +10,20 @@ tests_sdk_functions_cases_test_CPPFLAGS = $(test_cppflags)
 tests_sdk_functions_cases_test_LDADD = $(kernel_test_libs)
 tests_sdk_writer_test_CPPFLAGS = $(test_cppflags) -I$(srcdir)/sdk/include
 tests_sdk_writer_test_LDADD = $(sdk_library) $(isolation_test_libs)
+
+check_LTLIBRARIES += tests/sdk/swiglu.la tests/sdk/layernorm.la
+tests_sdk_swiglu_la_SOURCES = examples/plugin/swiglu.c
+tests_sdk_swiglu_la_CPPFLAGS = $(sdk_cppflags)
+tests_sdk_swiglu_la_LDFLAGS = $(test_module_flags)
+tests_sdk_swiglu_la_LIBADD = $(sdk_library)
+tests_sdk_layernorm_la_SOURCES = examples/plugin/layernorm.c
+tests_sdk_layernorm_la_CPPFLAGS = $(sdk_cppflags)
+tests_sdk_layernorm_la_LDFLAGS = $(test_module_flags)
+tests_sdk_layernorm_la_LIBADD = $(sdk_library)
+
+check_PROGRAMS += tests/sdk/examples_cases_test tests/sdk/formula_test
+TESTS += tests/sdk/examples_cases_test tests/sdk/formula_test
+tests_sdk_examples_cases_test_CPPFLAGS = $(test_cppflags)
+tests_sdk_examples_cases_test_LDADD = $(kernel_test_libs)
+tests_sdk_formula_test_CPPFLAGS = $(test_cppflags) -I$(srcdir)/sdk/include
+tests_sdk_formula_test_LDADD = $(sdk_library) $(isolation_test_libs)

@@ -28,6 +28,8 @@ struct ptx_reducer {
 
 /* The state is the one folded value. */
 ptx_reducer ptx_reducer_of(ptx_fold_fn *fold, double padding);
+/* Gathers the value at one column (s64); 0 if there is none. */
+ptx_reducer ptx_gather_reducer(ptx_value column);
 /* The state is that of <ptxrt/sdk/exp_sum.h>, with the rate in two positive factors so that it may
  * pass the type's range. `top` is ptx_larger or ptx_larger_or_nan. */
 ptx_reducer ptx_exp_sum_reducer(ptx_value boost, ptx_value rate, ptx_fold_fn *top);

@@ -17,10 +17,29 @@ typedef struct ptx_element ptx_element;
 /* `options` is the job's. */
 typedef void ptx_formula(ptx_writer *w, ptx_element *e, const uint8_t *options);
 
-/* All of emit_ptx() for a job of ptx_job_of(): kernel i has formulas[i]. */
+/* All of emit_ptx() for a job of ptx_job_of(): kernel i has formulas[i], or if that is NULL the
+ * first. */
 ptxrt_status ptx_job_emit(const ptxrt_description *description, ptx_formula *const *formulas,
                           const void *key, uint32_t key_bytes, const ptxrt_target *target,
                           ptxrt_host *host);
+
+/* Ends a plugin that has defined validate() and launch_config(). The formulas follow the kernels.
+ */
+#define PTX_JOB_PLUGIN(name, version, kernels, ...)                                                \
+    static const ptxrt_description *describe(void)                                                 \
+    {                                                                                              \
+        static const ptxrt_description description = {sizeof description, 0, name, version,        \
+                                                      PTXRT_ARRAY(kernels)};                       \
+        return &description;                                                                       \
+    }                                                                                              \
+    static ptxrt_status emit_ptx(const void *key, uint32_t key_bytes, const ptxrt_target *target,  \
+                                 ptxrt_host *host)                                                 \
+    {                                                                                              \
+        static ptx_formula *const formulas[sizeof(kernels) / sizeof *(kernels)] = {__VA_ARGS__};   \
+        return ptx_job_emit(describe(), formulas, key, key_bytes, target, host);                   \
+    }                                                                                              \
+    const ptxrt_plugin ptxrt_plugin_descriptor = {PTXRT_PLUGIN_HEADER, describe, validate,         \
+                                                  emit_ptx, launch_config}
 
 bool ptx_is_given(const ptx_element *e, int operand);
 uint32_t ptx_dtype_of(const ptx_element *e, int operand);
@@ -54,8 +73,6 @@ typedef struct ptx_term {
 void ptx_fold(ptx_element *e, ptx_term *terms, int count);
 /* A fold of one plain sum. */
 ptx_value ptx_sum(ptx_element *e, ptx_value value);
-/* A term that gathers the value at one column (s64); 0 if there is none. */
-ptx_term ptx_gather(ptx_element *e, ptx_value value, ptx_value column);
 
 /* Before any read of a full-size input: only the columns from `begin` up to `end` are live. Along a
  * contiguous row, vectors with no live column are not loaded. Columns are s64. */

@@ -37,6 +37,7 @@ typedef struct ptx_writer {
     uint32_t depth;
     uint32_t loop_depth;
     uint32_t ptx_version;
+    uint32_t enough_blocks; /* a register budget asks for no more; 0 if unknown */
     int32_t mbarrier_offset, mbarriers_left;
     bool cluster_is_starting;
     bool has_dynamic_shared;
