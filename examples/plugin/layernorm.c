@@ -13,7 +13,7 @@ static const ptxrt_operand_spec operands[] = {
     [SUM] = {"sum", "x + residual", PTXRT_FLOAT_DTYPES, PTXRT_OPERAND_OUT, 1U << RESIDUAL},
 };
 static const ptxrt_attribute_spec attributes[] = {
-    [EPS] = {"eps", "Added to the variance", .type = PTXRT_ATTRIBUTE_REAL, .default_real = 1e-5},
+    [EPS] = {"eps", "Joins the variance", .type = PTXRT_ATTRIBUTE_DOUBLE, .default_real = 1e-5},
 };
 static const char *const examples[] = {"x=bf16:4x1000 residual=bf16:4x1000 weight=bf16:1000", NULL};
 static const ptxrt_kernel_spec kernels[] = {

@@ -152,6 +152,16 @@ START_TEST(each_input_is_read_once)
 }
 END_TEST
 
+static const char *const tuned_lines[] = {
+    "bias_add_backward dy=$:130x264 x=$:130x264 bias=$:264 activation=silu dbias= dx=",
+};
+
+START_TEST(every_candidate_is_right)
+{
+    check_candidates(&backward, tuned_lines[_i], _i);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("bias_add_backward");
@@ -165,6 +175,8 @@ static Suite *make_suite(void)
     if (is_emulator(device_at(0)))
         tcase_add_loop_test(add_case(suite, "counts"), each_input_is_read_once, 0,
                             COUNT_OF(lean_lines));
+    tcase_add_loop_test(add_case(suite, "tuned"), every_candidate_is_right, 0,
+                        COUNT_OF(tuned_lines));
     return suite;
 }
 

@@ -1,5 +1,6 @@
 /* bias_add against its definition in long double: tables, hard values and seeded random calls. */
 #include "harness/draw.h"
+#include "harness/family.h"
 #include "harness/run.h"
 
 #include <float.h>
@@ -261,6 +262,19 @@ START_TEST(the_last_element_past_32_bits)
 }
 END_TEST
 
+static const family bias_add = {.expect = expect_bias_add};
+
+static const char *const tuned_lines[] = {
+    "bias_add x=$:40x1024 bias=f32:1024 residual=f32:40x1024 activation=gelu",
+    "bias_add x=$:3x20x197 bias=f32:20 axis=1",
+};
+
+START_TEST(every_candidate_is_right)
+{
+    check_candidates(&bias_add, tuned_lines[_i], _i);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("bias_add");
@@ -273,6 +287,8 @@ static Suite *make_suite(void)
     tcase_add_loop_test(values, an_activation_over_its_whole_range, 0, 8);
     tcase_add_loop_test(values, plain_sums_round_correctly, 0, 4 * DTYPES);
     tcase_add_loop_test(add_case(suite, "random"), a_random_call, 0, RANDOM_CALLS);
+    tcase_add_loop_test(add_case(suite, "tuned"), every_candidate_is_right, 0,
+                        COUNT_OF(tuned_lines));
     return suite;
 }
 

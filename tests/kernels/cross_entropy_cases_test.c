@@ -297,6 +297,27 @@ START_TEST(the_logits_are_read_once_by_vectors)
 }
 END_TEST
 
+static const char *const tuned_lines[] = {
+    "cross_entropy x=$:3x9001 target=i64:3 loss= dx=x",
+    "cross_entropy x=$:3x9000 target=i32:3",
+};
+
+START_TEST(every_candidate_is_right)
+{
+    check_candidates(&cross_entropy, tuned_lines[_i], _i);
+}
+END_TEST
+
+static const char *const invariant_lines[] = {
+    "cross_entropy x=$:5x3001 target=i64:5 label_smoothing=0.1 loss= lse= dx= batch_invariant=true",
+};
+
+START_TEST(batch_invariant_is_right)
+{
+    check_line(&cross_entropy, invariant_lines[_i], _i);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("cross_entropy");
@@ -313,6 +334,10 @@ static Suite *make_suite(void)
     if (is_emulator(device_at(0)))
         tcase_add_loop_test(add_case(suite, "counts"), the_logits_are_read_once_by_vectors, 0,
                             COUNT_OF(lean_lines));
+    tcase_add_loop_test(add_case(suite, "tuned"), every_candidate_is_right, 0,
+                        COUNT_OF(tuned_lines));
+    tcase_add_loop_test(add_case(suite, "invariant"), batch_invariant_is_right, 0,
+                        COUNT_OF(invariant_lines));
     return suite;
 }
 

@@ -160,6 +160,17 @@ START_TEST(each_input_is_read_once_by_vectors)
 }
 END_TEST
 
+static const char *const tuned_lines[] = {
+    "glu x=$:20x1024 up=$:20x1024",
+    "glu_backward x=$:20x999 up=$:20x999 dy=$:20x999 dx= dup=",
+};
+
+START_TEST(every_candidate_is_right)
+{
+    check_candidates(&glu, tuned_lines[_i], _i);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("glu");
@@ -174,6 +185,8 @@ static Suite *make_suite(void)
     if (is_emulator(device_at(0)))
         tcase_add_loop_test(add_case(suite, "counts"), each_input_is_read_once_by_vectors, 0,
                             COUNT_OF(lean_lines));
+    tcase_add_loop_test(add_case(suite, "tuned"), every_candidate_is_right, 0,
+                        COUNT_OF(tuned_lines));
     return suite;
 }
 

@@ -3,22 +3,19 @@
 #include "harness/devices.h"
 #include "harness/family.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-enum { CANDIDATES = 12 };
-
-/* In the rest of a line, each %1$d is the rows and %2$d the live columns. */
+/* In the rest of a line, * is the number of targets, or of live columns. */
 static const struct {
     const char *name, *rest;
     bool hides;
 } kernels[] = {
-    {"softmax", "lengths=i32:1=%2$d scale=0.3 y= lse=", true},
-    {"log_softmax", "lengths=i64:1=%2$d", true},
-    {"causal_softmax", "lengths=i32:1=%2$d seq_len=1 align=bottom_right", true},
-    {"rms_norm", "weight=f32:%2$d=1.5 y= rstd=", false},
+    {"softmax", "lengths=i32:1=* scale=0.3 y= lse=", true},
+    {"log_softmax", "lengths=i64:1=*", true},
+    {"causal_softmax", "lengths=i32:1=* seq_len=1 align=bottom_right", true},
+    {"rms_norm", "weight=f32:*=1.5 y= rstd=", false},
     {"layer_norm", "y= mean= rstd=", false},
-    {"cross_entropy", "target=i32:%1$d=2 label_smoothing=0.1 loss= lse= dx=", false},
+    {"cross_entropy", "target=i32:*=2 label_smoothing=0.1 loss= lse= dx=", false},
     {"reduce_sum", "axis=1", false},
     {"reduce_mean", "axis=1", false},
     {"reduce_prod", "axis=1", false},
@@ -36,17 +33,20 @@ typedef struct placing {
 
 static test_call *call_of(int kernel, const char *dtype, int columns, placing at, bool is_invariant)
 {
-    char rest[LINE_BYTES], pattern[LINE_BYTES];
+    char rest[LINE_BYTES], live[16];
 
-    snprintf(pattern, sizeof pattern, "x=%s:%%1$dx%d%s candidate=%d %s", dtype, columns + at.hidden, at.view, at.candidate, kernels[kernel].rest);
-    snprintf(rest, sizeof rest, pattern, at.rows, columns);
-    test_call *call = call_new("%s %s batch_invariant=%s", kernels[kernel].name, rest, is_invariant ? "true" : "false");
+    snprintf(live, sizeof live, "%d", strstr(kernels[kernel].rest, "target") ? at.rows : columns);
+    call_expand(rest, kernels[kernel].rest, dtype, live);
+    test_call *call = call_new("%s x=%s:%dx%d%s %s candidate=%d batch_invariant=%s",
+                               kernels[kernel].name, dtype, at.rows, columns + at.hidden, at.view,
+                               rest, at.candidate, is_invariant ? "true" : "false");
     uint64_t seed = 7;
 
     for (int i = 0; i < columns; i++) {
         double value = random_between(&seed, -6, 6);
         bool is_factor = strcmp(call->kernel, "reduce_prod") == 0;
-        tensor_set(call_tensor(call, "x"), (int64_t)at.row * (columns + at.hidden) + i, is_factor ? 1 + value / 99 : value);
+        tensor_set(call_tensor(call, "x"), (int64_t)at.row * (columns + at.hidden) + i,
+                   is_factor ? 1 + value / 99 : value);
     }
     return call;
 }
@@ -68,13 +68,19 @@ static void expect_same_row(const test_call *alone, const test_call *placed, pla
 {
     for (uint32_t o = 0; o < alone->spec->operand_count; o++) {
         const tensor *own = &alone->operands[o].data, *other = &placed->operands[o].data;
-        for (int64_t i = 0; alone->operands[o].is_named && alone->operands[o].is_output && i < own->count; i++)
-            if (memcmp(tensor_element(own, i), tensor_element(other, at.row * (other->count / at.rows) + i), ptxrt_dtype_bytes(own->dtype)) != 0)
-                ck_abort_msg("ptxrt run %s: element %lld of row %d of %s differs from the row's alone", placed->line, (long long)i, at.row, operand_spec(alone->spec, o)->name);
+        for (int64_t i = 0;
+             alone->operands[o].is_named && alone->operands[o].is_output && i < own->count; i++)
+            if (memcmp(tensor_element(own, i),
+                       tensor_element(other, at.row * (other->count / at.rows) + i),
+                       ptxrt_dtype_bytes(own->dtype)) != 0)
+                ck_abort_msg(
+                    "ptxrt run %s: element %lld of row %d of %s differs from the row's alone",
+                    placed->line, (long long)i, at.row, operand_spec(alone->spec, o)->name);
     }
 }
 
-static void expect_invariant(int kernel, const char *dtype, int columns, int most_rows, int placings)
+static void expect_invariant(int kernel, const char *dtype, int columns, int most_rows,
+                             int placings)
 {
     static const char *const views[] = {"", "@off1", "@pad3", "@swap", "@step"};
     test_call *alone = call_of(kernel, dtype, columns, (placing){1, 0, 0, "", 0}, true);
@@ -82,7 +88,8 @@ static void expect_invariant(int kernel, const char *dtype, int columns, int mos
     call_run(alone, device_of_size(false));
     for (int turn = 0; turn < placings; turn++) {
         int rows = turn ? 2 + turn % 2 : most_rows;
-        placing at = {rows, rows * 2 / 3, kernels[kernel].hides ? turn * turn * 5 : 0, views[turn % COUNT_OF(views)], turn};
+        placing at = {rows, rows * 2 / 3, kernels[kernel].hides ? turn * turn * 5 : 0,
+                      views[turn % COUNT_OF(views)], turn};
         test_call *placed = call_of(kernel, dtype, columns, at, true);
         call_run(placed, device_of_size((turn + kernel) % 2));
         expect_same_row(alone, placed, at);
@@ -93,9 +100,9 @@ static void expect_invariant(int kernel, const char *dtype, int columns, int mos
 
 START_TEST(a_row_has_the_same_bits_anywhere)
 {
-    expect_invariant(_i, "f32", 13, 1000, CANDIDATES + 1);
-    expect_invariant(_i, _i % 2 ? "f32" : "f64", 136, 1000, CANDIDATES + 1);
-    expect_invariant(_i, _i % 2 ? "bf16" : "f32", 1001, 40, CANDIDATES + 1);
+    expect_invariant(_i, "f32", 13, 1000, LAST_JOB_CANDIDATE + 1);
+    expect_invariant(_i, _i % 2 ? "f32" : "f64", 136, 1000, LAST_JOB_CANDIDATE + 1);
+    expect_invariant(_i, _i % 2 ? "bf16" : "f32", 1001, 40, LAST_JOB_CANDIDATE + 1);
     expect_invariant(_i, "f32", 20004, 5, 4);
 }
 END_TEST
@@ -114,14 +121,15 @@ START_TEST(it_costs_little)
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         ptxrt_emulator_counts counts[2];
         for (int is_invariant = 0; is_invariant < 2; is_invariant++) {
-            test_call *call = call_of(_i, float_dtypes[PTXRT_BF16 + (i + _i) % 2], shapes[i][1], (placing){shapes[i][0], 0, 0, "", 0}, is_invariant);
+            test_call *call = call_of(_i, float_dtypes[PTXRT_BF16 + (i + _i) % 2], shapes[i][1],
+                                      (placing){shapes[i][0], 0, 0, "", 0}, is_invariant);
             counts[is_invariant] = call_count(call, device_at(0));
             call_free(call);
         }
         double cost = (double)counts[1].instructions / (double)counts[0].instructions;
-        if (getenv("SHOW")) printf("C %s %d %.2f\n", kernels[_i].name, shapes[i][1], cost), fflush(stdout);
         ptxrt_traffic x = counts[1].operands[0];
-        ck_assert_msg(cost <= 1.5, "%s of %d columns costs %.2f times", kernels[_i].name, shapes[i][1], cost);
+        ck_assert_msg(cost <= 1.5, "%s of %d columns costs %.2f times", kernels[_i].name,
+                      shapes[i][1], cost);
         ck_assert_uint_le(x.read_bytes, counts[0].operands[0].read_bytes);
         ck_assert_uint_ge(x.wide_bytes, x.read_bytes / 20 * 19);
     }

@@ -206,7 +206,8 @@ END_TEST
 /* A count times its approximate reciprocal may pass 1. */
 START_TEST(a_constant_has_no_variance)
 {
-    static const char *const poses[] = {"emulator:sm_90,sms=132,approx=high", "emulator:sm_90,sms=132,approx=low"};
+    static const char *const poses[] = {"emulator:sm_90,sms=132,approx=high",
+                                        "emulator:sm_90,sms=132,approx=low"};
     test_call *call = call_new("reduce_var x=f32:5113x16=%a axis=0", -FLT_MAX);
     ptxrt_device *device = device_at(0);
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const reductions[REDUCTIONS] = {"sum",  "max",    "min",    "prod",
-                                            "mean", "l1norm", "l2norm", "logsumexp",
-                                            "var", "linfnorm", "argmax", "argmin"};
+const char *const reductions[REDUCTIONS] = {"sum",  "max",      "min",    "prod",
+                                            "mean", "l1norm",   "l2norm", "logsumexp",
+                                            "var",  "linfnorm", "argmax", "argmin"};
 
 /* The elements of one output. */
 typedef struct group {
@@ -153,7 +153,7 @@ static const struct {
 } definitions[REDUCTIONS] = {
     {sum, 1e-5, 1e-13},  {max, 0, 0},           {min, 0, 0},           {prod, 1e-5, 1e-13},
     {mean, 1e-5, 1e-13}, {l1norm, 1e-5, 1e-13}, {l2norm, 1e-5, 1e-13}, {logsumexp, 2e-5, 1e-12},
-    {var, 2e-4, 2e-12}, {linfnorm, 0, 0},  {argmax, 0, 0},        {argmin, 0, 0},
+    {var, 2e-4, 2e-12},  {linfnorm, 0, 0},      {argmax, 0, 0},        {argmin, 0, 0},
 };
 
 void make_factors_plausible(test_call *call)

@@ -195,6 +195,16 @@ START_TEST(x_is_read_once_by_vectors)
 }
 END_TEST
 
+static const char *const tuned_lines[] = {
+    "rope x=$:4x40x128 cos=$:40x64 sin=$:40x64",
+};
+
+START_TEST(every_candidate_is_right)
+{
+    check_candidates(&rope, tuned_lines[_i], _i);
+}
+END_TEST
+
 static Suite *make_suite(void)
 {
     Suite *suite = suite_create("rope");
@@ -209,6 +219,8 @@ static Suite *make_suite(void)
     if (is_emulator(device_at(0)))
         tcase_add_loop_test(add_case(suite, "counts"), x_is_read_once_by_vectors, 0,
                             COUNT_OF(lean_lines));
+    tcase_add_loop_test(add_case(suite, "tuned"), every_candidate_is_right, 0,
+                        COUNT_OF(tuned_lines));
     return suite;
 }
 

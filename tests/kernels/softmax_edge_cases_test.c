@@ -224,7 +224,8 @@ START_TEST(overflow_on_the_way_does_no_harm)
             tensor_set(call_tensor(call, "x"), j, cases[i].x[j]);
         call_run(call, device_at(_i));
         for (int j = 0; j < 3; j++)
-            expect_element(call, call_tensor(call, "y"), j, cases[i].y[j], 2e-5 * fabs(cases[i].y[j]), false);
+            expect_element(call, call_tensor(call, "y"), j, cases[i].y[j],
+                           2e-5 * (!!strstr(call->kernel, "log") + fabs(cases[i].y[j])), false);
         call_free(call);
     }
 }

@@ -141,7 +141,7 @@ static void expect_forward_row(const problem *p, row *r)
             continue;
         }
         long double wanted = p->logits[j] - r->top - log_sum;
-        double bound = bound_for(p->input, y, 2e-5, 1e-12);
+        double bound = bound_for(y, y, 2e-5, 1e-12);
         double extra = logit_error(p, p->logits[j]) + r->top_error;
         double allowed = bound * (1 + fabsl(wanted)) + extra;
         if (!p->is_log) {

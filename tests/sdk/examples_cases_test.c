@@ -11,7 +11,8 @@ static void expect_swiglu(test_call *call)
 
     for (int64_t i = 0; i < y->count; i++) {
         long double wanted = x[i] / (1 + expl(-x[i])) * up[i];
-        expect_element(call, y, i, wanted, bound_for(y, y, 2e-5, 1e-12) * fabsl(wanted), y->dtype == PTXRT_F64);
+        expect_element(call, y, i, wanted, bound_for(y, y, 2e-5, 1e-12) * fabsl(wanted),
+                       y->dtype == PTXRT_F64);
     }
     free(x);
     free(up);
@@ -32,8 +33,10 @@ static void expect_layernorm(test_call *call)
             variance += (sum[i] - mean) * (sum[i] - mean) / columns;
         for (int64_t i = first; i < first + columns; i++) {
             long double normal = (sum[i] - mean) / sqrtl(variance + 1e-5);
-            expect_element(call, y, i, normal * weight[i], bound * (1 + fabsl(normal)) * fabs(weight[i]), y->dtype == PTXRT_F64);
-            expect_element(call, call_tensor(call, "sum"), i, sum[i], bound * fabs(sum[i]), y->dtype == PTXRT_F64);
+            expect_element(call, y, i, normal * weight[i],
+                           bound * (1 + fabsl(normal)) * fabs(weight[i]), y->dtype == PTXRT_F64);
+            expect_element(call, call_tensor(call, "sum"), i, sum[i], bound * fabs(sum[i]),
+                           y->dtype == PTXRT_F64);
         }
     }
     free(sum);
@@ -65,7 +68,8 @@ END_TEST
 
 START_TEST(it_moves_each_byte_once_by_vectors)
 {
-    ck_assert_double_ge(wide_share(expect_one_pass(cases[_i].kernel, cases[_i].line, PTXRT_BF16, 1, 1)), 0.95);
+    ck_assert_double_ge(
+        wide_share(expect_one_pass(cases[_i].kernel, cases[_i].line, PTXRT_BF16, 1, 1)), 0.95);
 }
 END_TEST
 

@@ -12,11 +12,11 @@ static void write_both(ptx_element *e, ptx_value value)
     ptx_write(e, SECOND, value);
 }
 
-#define FORMULA(name, body) \
-    static void name(ptx_writer *w, ptx_element *e, const uint8_t *options) \
-    { \
-        (void)w, (void)options; \
-        body; \
+#define FORMULA(name, body)                                                                        \
+    static void name(ptx_writer *w, ptx_element *e, const uint8_t *options)                        \
+    {                                                                                              \
+        (void)w, (void)options;                                                                    \
+        body;                                                                                      \
     }
 
 FORMULA(forget_an_output, ptx_write(e, Y, ptx_sum(e, ptx_read(e, X))))
@@ -41,19 +41,24 @@ static const struct {
 };
 
 static const ptxrt_operand matrix = {PTXRT_GIVEN, PTXRT_F32, 2, 1, 256, 400, {4, 100}, {100, 1}};
-static const ptxrt_limits limits = {.multiprocessors = 4, .shared_bytes_per_block = 48 << 10, .blocks_per_cluster = 1};
-static const ptx_job sound_job = {"test", {&matrix, &matrix, &matrix}, .outputs = 1U << Y | 1U << SECOND, .axes = 2, .folds = 1};
+static const ptxrt_limits limits = {
+    .multiprocessors = 4, .shared_bytes_per_block = 48 << 10, .blocks_per_cluster = 1};
+static const ptx_job sound_job = {
+    "test", {&matrix, &matrix, &matrix}, .outputs = 1U << Y | 1U << SECOND, .axes = 2, .folds = 1};
 
 START_TEST(a_mistake_is_named)
 {
     static const ptxrt_kernel_spec kernels[] = {{.name = "test"}};
-    static const ptxrt_description description = {sizeof description, 0, "test", "1", PTXRT_ARRAY(kernels)};
+    static const ptxrt_description description = {sizeof description, 0, "test", "1",
+                                                  PTXRT_ARRAY(kernels)};
     answers out;
 
     answers_reset(&out);
     ck_assert_int_eq(ptx_job_launch(&sound_job, &hopper, &limits, &out.host), PTXRT_OK);
     const recorded_launch *planned = out.launches;
-    ck_assert_int_eq(ptx_job_emit(&description, &mistakes[_i].formula, planned->key, planned->launch.key_bytes, &hopper, &out.host), PTXRT_INVALID);
+    ck_assert_int_eq(ptx_job_emit(&description, &mistakes[_i].formula, planned->key,
+                                  planned->launch.key_bytes, &hopper, &out.host),
+                     PTXRT_INVALID);
     ck_assert_msg(strstr(out.reason, mistakes[_i].cause), "%s", out.reason);
     ck_assert_ptr_null(out.ptx);
 }

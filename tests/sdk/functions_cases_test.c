@@ -123,7 +123,8 @@ START_TEST(threads_work_together)
         int group;
     } collectives[] = {{"block_sum", 64}, {"running_sum", 8}, {"odd_lanes", 32}};
     test_call *call = call_new("apply x=u64:320 function=%s", collectives[_i].name);
-    uint64_t *x = tensor_element(call_tensor(call, "x"), 0), *y = tensor_element(call_tensor(call, "y"), 0), seed = 6;
+    uint64_t *x = tensor_element(call_tensor(call, "x"), 0),
+             *y = tensor_element(call_tensor(call, "y"), 0), seed = 6;
 
     for (int i = 0; i < 320; i++)
         x[i] = random_below(&seed, UINT64_C(1) << 50);

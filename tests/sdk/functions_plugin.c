@@ -37,10 +37,12 @@ static ptx_value odd_lanes(ptx_value x)
     return ptx_convert(ptx_asm(PTX_U32, "popc.b32 $0, $1", votes), PTX_U64);
 }
 
-static const char *const names[] = {"copy", "exp2", "exp",      "log", "reciprocal",
-                                    "sqrt", "tanh", "quotient", "block_sum", "running_sum", "odd_lanes", NULL};
-static ptx_value (*const functions[])(ptx_value) = {ptx_c_value,    ptx_exp2, ptx_exp,  ptx_log,
-                                                    ptx_reciprocal, ptx_sqrt, ptx_tanh, quotient, block_sum, running_sum, odd_lanes};
+static const char *const names[] = {"copy",       "exp2",        "exp",       "log",
+                                    "reciprocal", "sqrt",        "tanh",      "quotient",
+                                    "block_sum",  "running_sum", "odd_lanes", NULL};
+static ptx_value (*const functions[])(ptx_value) = {ptx_c_value,    ptx_exp2,    ptx_exp,  ptx_log,
+                                                    ptx_reciprocal, ptx_sqrt,    ptx_tanh, quotient,
+                                                    block_sum,      running_sum, odd_lanes};
 
 #define DTYPES (PTXRT_FLOAT_DTYPES | PTXRT_DTYPE_BIT(PTXRT_U64))
 static const ptxrt_operand_spec operands[] = {{"x", "The input", DTYPES, PTXRT_OPERAND_IN, 0},

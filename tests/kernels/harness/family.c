@@ -46,6 +46,16 @@ void check_strategies(const family *kernels, const char *line, int turn)
     }
 }
 
+void check_candidates(const family *kernels, const char *line, int turn)
+{
+    for (int candidate = 1; candidate <= LAST_JOB_CANDIDATE; candidate++) {
+        char chosen[LINE_BYTES];
+        snprintf(chosen, sizeof chosen, "%s candidate=%d", line, candidate);
+        check_call(kernels, prepared_call(kernels, chosen, (turn + candidate) % DTYPES),
+                   device_at(candidate % 3 ? 0 : turn));
+    }
+}
+
 void check_random_call(const family *kernels, int turn)
 {
     uint64_t seed = 0x9e3779b97f4a7c15U * (turn + 1);
