@@ -7,6 +7,7 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/layout/index.c \
 	sdk/layout/launch.c \
 	sdk/layout/measure.c \
+	sdk/layout/memo.c \
 	sdk/layout/plan.h \
 	sdk/layout/route.c \
 	sdk/layout/shape.c \

@@ -38,10 +38,23 @@ void ptx_plan_measure(job_plan *plan, bool may_share);
 bool ptx_plan_is_aligned(const job_plan *plan, uint32_t operand, int skipped, uint64_t bytes);
 
 /* Sets the team, the slots, the rounds, the chunks and the parts. */
-ptxrt_status ptx_plan_tile(job_plan *plan, ptxrt_host *host);
+ptxrt_status ptx_plan_tile(job_plan *plan, uint32_t candidate, ptxrt_host *host);
+/* Offers the host the candidates, if the job leaves a choice, and gives the one to plan. */
+uint32_t ptx_plan_candidate(const ptx_job *job, ptxrt_host *host);
 
 /* Cuts the rows into tiles and the columns into chunks, and gives each stream its route. */
 void ptx_plan_route(job_plan *plan);
+
+/* All that those three steps read of a job, unless it has a `tiling`. */
+typedef struct plan_key {
+    uint32_t bytes, place;
+    uint64_t words[10 + PTX_JOB_OPERANDS * (1 + 2 * PTXRT_MAX_RANK)];
+} plan_key;
+
+void ptx_plan_key(plan_key *key, const ptx_job *job, bool has_tiles, uint32_t candidate,
+                  const ptxrt_limits *limits);
+bool ptx_plan_recall(const plan_key *key, const ptx_job *job, job_plan *plan);
+void ptx_plan_remember(const plan_key *key, const job_plan *plan);
 
 ptxrt_status ptx_plan_launch(const ptx_job *job, bool has_tiles, const ptxrt_target *target,
                              const ptxrt_limits *limits, ptxrt_host *host);

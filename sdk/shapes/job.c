@@ -13,8 +13,9 @@ ptx_job ptx_job_of(const ptxrt_call *call, const ptxrt_kernel_spec *kernels)
     const ptxrt_kernel_spec *kernel = &kernels[call->kernel];
     ptx_job job = {
         .name = kernel->name, .specs = kernel->operands, .options = {(uint8_t)call->kernel}};
+    uint32_t count = (uint32_t)ptx_least(kernel->operand_count, PTX_JOB_OPERANDS);
 
-    for (uint32_t i = 0; i < kernel->operand_count && i < PTX_JOB_OPERANDS; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         job.operands[i] = ptxrt_call_operand(call, i);
         job.outputs |= (kernel->operands[i].flags & PTXRT_OPERAND_OUT ? 1U : 0) << i;
     }
@@ -97,17 +98,24 @@ static ptxrt_status add_launch(job_plan *plan, job_phase phase, const ptxrt_targ
     return ptx_add_launch(host, target, &launch, blocks >> 64 ? UINT64_MAX : (uint64_t)blocks);
 }
 
+/* Sets what no step of planning reads. */
+static void dress_plan(job_plan *plan, const ptx_job *job, const ptxrt_limits *limits)
+{
+    plan->job = job;
+    plan->limits = limits;
+    memcpy(plan->variant.options, job->options, sizeof job->options);
+    memset(plan->arguments.own, 0, sizeof plan->arguments.own);
+    if (job->arguments)
+        memcpy(plan->arguments.own, job->arguments, job->argument_bytes);
+}
+
 static void start_plan(job_plan *plan, const ptx_job *job, bool has_tiles,
                        const ptxrt_limits *limits, bool may_share)
 {
     /* The dimensions are most of the plan, and few are used. */
     memset(plan, 0, offsetof(job_plan, arguments.dimensions));
-    plan->job = job;
+    dress_plan(plan, job, limits);
     plan->has_tiles = has_tiles;
-    plan->limits = limits;
-    memcpy(plan->variant.options, job->options, sizeof job->options);
-    if (job->arguments)
-        memcpy(plan->arguments.own, job->arguments, job->argument_bytes);
     plan->variant.folds = (uint8_t)job->folds;
     plan->variant.tables = (uint16_t)job->tables;
     plan->variant.is_limited = job->limits_rows;
@@ -224,7 +232,7 @@ static ptxrt_status add_totals(const job_plan *plan, const ptxrt_target *target,
     }
     start_plan(&sum, &job, false, plan->limits, false);
     sum.variant.is_totals = true;
-    ptxrt_status status = ptx_plan_tile(&sum, host);
+    ptxrt_status status = ptx_plan_tile(&sum, 0, host);
     if (status != PTXRT_OK)
         return status;
     ptx_plan_route(&sum);
@@ -245,15 +253,37 @@ static const char *misuse(const ptx_job *job)
                : "a job needs its first operand";
 }
 
+static ptxrt_status add_launches(job_plan *plan, const ptxrt_target *target, ptxrt_host *host)
+{
+    const job_arguments *a = &plan->arguments;
+    const ptx_job *job = plan->job;
+    uint64_t scratch = 0;
+
+    if (plan->totals)
+        host->set_scratch_bytes(host, scratch = share_tiles(plan));
+    bool is_split =
+        job->folds && (a->parts > 1 || plan->shares > 1 || job->strategy == PTX_STRATEGY_SPLIT);
+    PTX_TRY(is_split ? add_split(plan, scratch, target, host)
+                     : add_launch(plan, PHASE_WHOLE, target, host));
+    return plan->totals && a->columns ? add_totals(plan, target, host) : PTXRT_OK;
+}
+
 ptxrt_status ptx_plan_launch(const ptx_job *job, bool has_tiles, const ptxrt_target *target,
                              const ptxrt_limits *limits, ptxrt_host *host)
 {
     job_plan plan;
+    plan_key key;
     const job_arguments *a = &plan.arguments;
-    uint64_t scratch = 0;
+    bool is_told = job->tiling && job->tiling->present;
 
     if (misuse(job))
         return ptx_refuse(host, PTXRT_INVALID, "%s", misuse(job));
+    uint32_t candidate = ptx_plan_candidate(job, host);
+    ptx_plan_key(&key, job, has_tiles, candidate, limits);
+    if (!is_told && ptx_plan_recall(&key, job, &plan)) {
+        dress_plan(&plan, job, limits);
+        return add_launches(&plan, target, host);
+    }
     start_plan(&plan, job, has_tiles, limits, true);
     if (plan.variant.segment_rank && (!plan.is_streamed || job->strategy))
         return ptx_refuse(host, PTXRT_UNSUPPORTED, "only a reduction's rows may span several axes");
@@ -262,18 +292,11 @@ ptxrt_status ptx_plan_launch(const ptx_job *job, bool has_tiles, const ptxrt_tar
     if (!a->rows)
         return plan.totals && a->columns ? add_totals(&plan, target, host) : PTXRT_OK;
 
-    ptxrt_status status = ptx_plan_tile(&plan, host);
-    if (status != PTXRT_OK)
-        return status;
+    PTX_TRY(ptx_plan_tile(&plan, candidate, host));
     ptx_plan_route(&plan);
-    if (plan.totals)
-        host->set_scratch_bytes(host, scratch = share_tiles(&plan));
-    bool is_split =
-        job->folds && (a->parts > 1 || plan.shares > 1 || job->strategy == PTX_STRATEGY_SPLIT);
-    status = is_split ? add_split(&plan, scratch, target, host)
-                      : add_launch(&plan, PHASE_WHOLE, target, host);
-    return status == PTXRT_OK && plan.totals && a->columns ? add_totals(&plan, target, host)
-                                                           : status;
+    if (!is_told)
+        ptx_plan_remember(&key, &plan);
+    return add_launches(&plan, target, host);
 }
 
 ptxrt_status ptx_job_launch(const ptx_job *job, const ptxrt_target *target,

@@ -398,17 +398,24 @@ static void share_pieces(const tiler *t)
         plan->variant.rounds = 1;
 }
 
-ptxrt_status ptx_plan_tile(job_plan *plan, ptxrt_host *host)
+uint32_t ptx_plan_candidate(const ptx_job *job, ptxrt_host *host)
+{
+    const ptx_tiling *wish = &job->wish;
+
+    if ((job->tiling && job->tiling->present) || job->strategy ||
+        wish->threads | wish->members | wish->loads | wish->blocks | wish->parts)
+        return 0;
+    uint32_t candidate = ptxrt_host_candidate(host, CANDIDATES);
+    return job->is_invariant ? 0 : candidate;
+}
+
+ptxrt_status ptx_plan_tile(job_plan *plan, uint32_t candidate, ptxrt_host *host)
 {
     const ptx_job *job = plan->job;
     job_variant *v = &plan->variant;
     job_arguments *a = &plan->arguments;
     bool is_told = job->tiling && job->tiling->present, is_resident = false;
-    bool is_free = !is_told && !job->strategy && !v->is_totals &&
-                   !(job->wish.threads | job->wish.members | job->wish.loads | job->wish.blocks |
-                     job->wish.parts);
-    uint32_t candidate = is_free ? ptxrt_host_candidate(host, CANDIDATES) : 0;
-    tiler t = start(plan, job->is_invariant ? 0 : candidate);
+    tiler t = start(plan, candidate);
     ptxrt_status status = choose_team(&t, &is_resident, host);
 
     if (status != PTXRT_OK)

@@ -1,6 +1,7 @@
-/* A misuse of a job or a formula is refused with its cause, and gives the host no text. */
+/* Jobs and formulas with no core: a misuse is refused with its cause, and planning is pure. */
 #include "kernels/harness/isolation.h"
 
+#include <pthread.h>
 #include <ptxrt/sdk.h>
 #include <string.h>
 
@@ -79,6 +80,90 @@ START_TEST(a_wrong_job_is_named)
 }
 END_TEST
 
+static void expect_same_launches(const answers *a, const answers *b)
+{
+    ck_assert_int_eq(a->launch_count, b->launch_count);
+    for (int i = 0; i < a->launch_count; i++) {
+        const recorded_launch *x = &a->launches[i], *y = &b->launches[i];
+        ck_assert_uint_eq(x->launch.grid[0], y->launch.grid[0]);
+        ck_assert_uint_eq(x->launch.shared_bytes, y->launch.shared_bytes);
+        ck_assert_mem_eq(x->key, y->key, x->launch.key_bytes);
+        ck_assert_mem_eq(x->arguments, y->arguments, x->launch.argument_bytes);
+    }
+}
+
+typedef struct asking {
+    ptx_job job;
+    ptxrt_limits limits;
+    answers out;
+} asking;
+
+static void *plan(void *context)
+{
+    asking *asked = context;
+
+    answers_reset(&asked->out);
+    asked->out.status = ptx_job_launch(&asked->job, &hopper, &asked->limits, &asked->out.host);
+    return NULL;
+}
+
+/* Each call differs from the one before in one thing. A new thread has planned nothing yet. */
+START_TEST(earlier_plans_change_nothing)
+{
+    static asking again, first;
+    ptxrt_operand x = matrix, y = matrix;
+    uint64_t seed = 8, own = 0;
+
+    again = (asking){.job = {"test",
+                             {&x, &y},
+                             .outputs = 1U << Y,
+                             .arguments = &own,
+                             .argument_bytes = sizeof own},
+                     .limits = limits};
+    for (int turn = 0; turn < 2000; turn++) {
+        uint32_t pick = (uint32_t)random_below(&seed, 2);
+        switch (random_below(&seed, 10)) {
+        case 0:
+            x.address = 4096 + 4 * random_below(&seed, 3) + 256 * random_below(&seed, 99);
+            break;
+        case 1:
+            y.address = 256 * random_below(&seed, 99);
+            break;
+        case 2:
+            x.contiguous = (x.strides[0] = pick ? 100 : -104) > 0;
+            break;
+        case 3:
+            x.shape[0] = y.shape[0] = pick ? 4 : 4000;
+            break;
+        case 4:
+            y.dtype = pick ? PTXRT_F32 : PTXRT_BF16;
+            break;
+        case 5:
+            again.job.folds = pick;
+            again.job.axes = 2 * pick;
+            break;
+        case 6:
+            again.job.wish.threads = 64 * pick;
+            break;
+        case 7:
+            again.limits.multiprocessors = pick ? 4 : 132;
+            break;
+        case 8:
+            again.job.is_invariant = pick;
+            break;
+        default:
+            own = again.job.options[1] = (uint8_t)turn;
+        }
+        pthread_t thread;
+        first = again;
+        plan(&again);
+        ck_assert(!pthread_create(&thread, NULL, plan, &first) && !pthread_join(thread, NULL));
+        ck_assert_int_eq(again.out.status, PTXRT_OK);
+        expect_same_launches(&again.out, &first.out);
+    }
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("formulas");
@@ -86,5 +171,6 @@ int main(void)
 
     tcase_add_loop_test(misuse, a_mistake_is_named, 0, COUNT_OF(mistakes));
     tcase_add_loop_test(misuse, a_wrong_job_is_named, 0, 3);
+    tcase_add_test(add_case(suite, "plans"), earlier_plans_change_nothing);
     return run_suite(suite);
 }
