@@ -35,7 +35,10 @@ static void end_stretch(passes *p)
 
 static void make_room(passes *p, int elements)
 {
-    if (p->stretch_elements >= STRETCH_ELEMENTS)
+    /* Limits take instructions for each element, which leaves few to spare. */
+    bool is_held = p->k->v->folds && !p->k->v->reloads && p->k->v->is_limited;
+
+    if (p->stretch_elements >= STRETCH_ELEMENTS << is_held)
         end_stretch(p);
     p->stretch_elements += elements;
 }

@@ -237,8 +237,10 @@ static bool tile_resident(tiler *t, ptx_strategy strategy, uint64_t *capacity)
     uint64_t small_block = ptx_least(block, ptx_most(1, USUAL_THREADS / t->spread));
     uint64_t team = usual_team(t, small_block * (t->spread > 1 || t->plan->totals ? 1 : cluster));
     team = clamp(widen_when_idle(t, team), least, block * cluster);
-    /* Past what registers hold, small blocks do as well, and have registers to spare. */
-    if (t->spread == 1 && !t->is_light && cluster > 1 && t->row > block * cluster * t->usual &&
+    /* Past what registers hold beside the row's own values, small blocks do as well. */
+    if (t->spread == 1 && !t->is_light && cluster > 1 &&
+        t->row > (t->plan->present & t->plan->job->per_row ? 3 * small_block / 2 : block) *
+                     cluster * t->usual &&
         t->row <= small_block * cluster * ptx_least(3 * t->usual, most_slots(t, small_block)))
         team = small_block * cluster;
     if (t->spread == 1 && !t->plan->totals && team * t->usual < t->row &&
@@ -331,10 +333,12 @@ static uint64_t slot_step(const job_plan *plan, uint64_t slots)
 static uint64_t choose_rounds(const tiler *t, uint64_t teams)
 {
     const job_plan *plan = t->plan;
-    uint64_t rounds = clamp(
-                 (t->usual + (plan->job->folds || plan->variant.along > 1 ? 0 : t->usual / 4)) /
-                     t->slots,
-                 1, MOST_ROUNDS),
+    uint64_t rounds =
+                 clamp((t->usual + (plan->job->folds || plan->variant.along > 1 || t->spread > 1
+                                        ? 0
+                                        : t->usual / 4)) /
+                           t->slots,
+                       1, MOST_ROUNDS),
              rows = plan->arguments.rows;
     uint64_t busy = t->is_light || plan->job->wish.loads ? 0 : plan->limits->multiprocessors;
     uint64_t pieces =
@@ -376,7 +380,9 @@ static void share_pieces(const tiler *t)
         shares =
             groups >= 2 * multiprocessors
                 ? 1
-                : ptx_least(ptx_least(a->pieces, ptx_shift_up(row_bytes, LEAST_PART_BYTES)),
+                : ptx_least(ptx_least(a->pieces,
+                                      ptx_shift_up(row_bytes, groups > 1 ? LEAST_PART_BYTES
+                                                                         : LEAST_PART_BYTES / 2)),
                             ptx_divide_up(multiprocessors * BLOCKS_PER_MULTIPROCESSOR, groups));
     shares = ptx_most(shares, fewest);
     bool may_cluster = t->spread == 1 && t->members >= PTX_WARP && plan->variant.rounds == 1;

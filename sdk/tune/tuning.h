@@ -32,7 +32,8 @@ enum {
     /* So few pieces are quicker in one block than in two launches. */
     FEW_TRIPS = 4,
     BLOCKS_PER_MULTIPROCESSOR = 8,
-    /* A part covers this much of its row, so that its partial is little traffic. */
+    /* A part covers this much of its row, so that its partial is little traffic; half as much where
+       parts are the only blocks. */
     LEAST_PART_BYTES = 1024,
 
     /* Runs across rows are a cache line, and four where they have ragged ends. */
