@@ -107,6 +107,13 @@ part_bench() {
     step softmax ptxrt --device "$device" bench softmax \
         "x=bf16:$($is_rehearsal && echo 8 || echo 2670)x50257"
     compare_with_peers suite sampling fused
+    if $is_rehearsal; then
+        skip python-calls "it judges times, which a rehearsal does not"
+    elif has_python torch; then
+        step python-calls python3 "$kit/bench/python-calls"
+    else
+        skip python-calls "it needs Python 3.10 and PyTorch"
+    fi
 }
 
 # The choices go with the results, so the other parts still time the rules.
