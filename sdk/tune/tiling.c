@@ -164,7 +164,8 @@ static void tile_chunks(tiler *t)
         team = widen_when_idle(t, team);
     else if (t->spread > 1 && plan->contiguous & ~plan->constants)
         most = ptx_least(most, PTX_WARP / MIXED_SPREAD);
-    t->members = plan->job->wish.members ? plan->job->wish.members : ptx_least(team, most);
+    t->members = plan->job->wish.members ? ptx_least(plan->job->wish.members, t->threads)
+                                         : ptx_least(team, most);
     t->spread = ptx_least(t->spread, ptx_most(1, t->threads / t->members));
 
     /* Rounds share a constant operand's loads, and slots do not. */
@@ -231,6 +232,13 @@ static bool tile_resident(tiler *t, ptx_strategy strategy, uint64_t *capacity)
     uint64_t least = strategy > PTX_STRATEGY_WARP ? 2 * PTX_WARP / t->spread : 1;
 
     uint64_t most = strategy == PTX_STRATEGY_WARP ? 0 : most_slots(t, MOST_THREADS);
+    /* Where shared memory is small, a block of twice the threads holds more in its registers. */
+    if (!strategy && cluster == 1 && t->spread == 1 && most < 2 * t->usual &&
+        t->row > block * most && t->plan->variant.along > 1 && t->plan->input_bytes == 4 &&
+        !t->plan->is_wide && !t->plan->totals && !t->is_light) {
+        block *= 2;
+        most = t->usual;
+    }
     *capacity = block * cluster * ptx_most(most, strategy ? 2 * t->usual : 0);
     if (t->row > *capacity || (strategy == PTX_STRATEGY_AUTO && is_idle_enough_to_split(t)))
         return false;
@@ -296,7 +304,8 @@ static ptxrt_status choose_team(tiler *t, bool *is_resident, ptxrt_host *host)
     if (job->strategy == PTX_STRATEGY_CLUSTER && t->cluster < 2)
         return ptx_refuse(host, PTXRT_UNSUPPORTED,
                           "strategy=cluster needs a target with clusters: sm_90 or newer");
-    if (job->wish.members > t->threads || job->wish.blocks > t->cluster)
+    if (t->plan->contiguous & 1 &&
+        (job->wish.members > t->threads || job->wish.blocks > t->cluster))
         return ptx_refuse(host, PTXRT_UNSUPPORTED,
                           "this tiling passes the limits: a block has %" PRIu64
                           " threads, and a cluster at most %" PRIu64 " blocks",
@@ -391,7 +400,7 @@ static void share_pieces(const tiler *t)
     else if (may_cluster && !wish->parts && fewest <= t->cluster &&
              (a->pieces <= FEW_TRIPS * t->cluster || groups * t->cluster >= 2 * multiprocessors))
         blocks = ptx_least(power_above(shares), t->cluster);
-    plan->variant.blocks = (uint8_t)(wish->blocks ? wish->blocks : blocks);
+    plan->variant.blocks = (uint8_t)(wish->blocks ? ptx_least(wish->blocks, t->cluster) : blocks);
     a->parts = wish->parts               ? wish->parts
                : plan->variant.is_totals ? 1
                : blocks > 1 && !plan->job->is_invariant

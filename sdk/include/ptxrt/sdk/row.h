@@ -1,5 +1,5 @@
 /* The generator side of row kernels. A plugin writes the algorithm for one row: load, fold, store.
- * The SDK supplies vectors, ragged ends, strides, teams, and the launches of a split row.
+ * Superseded by <ptxrt/sdk/formula.h>, on whose engine it runs.
  * Threads and ownership: see <ptxrt/sdk.h>. */
 #ifndef PTXRT_SDK_ROW_H
 #define PTXRT_SDK_ROW_H
