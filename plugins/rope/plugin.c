@@ -68,7 +68,8 @@ static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
 
 static bool has_pairs_in_words(const ptxrt_operand *x)
 {
-    uint64_t bytes = ptxrt_dtype_bytes(x->dtype), odd = x->address / bytes | x->shape[x->rank - 1];
+    uint64_t bytes = ptxrt_dtype_bytes(x->dtype),
+             odd = (x->address & bytes ? 1 : 0) | x->shape[x->rank - 1];
 
     for (uint32_t d = 0; d + 1 < x->rank; d++)
         odd |= x->shape[d] > 1 ? x->strides[d] : 0;

@@ -88,9 +88,11 @@ typedef struct job_arguments {
     ptx_dimension dimensions[PTXRT_MAX_RANK + 1];
 } job_arguments;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): i is a name. */
 #define FOR_EACH_BIT(i, set)                                                                       \
     for (uint32_t bits_##i = (set), i; bits_##i && (i = __builtin_ctz(bits_##i), 1);               \
          bits_##i &= bits_##i - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline uint32_t job_argument_bytes(const job_variant *v)
 {

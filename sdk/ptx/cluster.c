@@ -28,6 +28,7 @@ void ptx_cluster_start(ptx_writer *w)
         ptx_line(w, LINE_EFFECT, "fence.mbarrier_init.release.cluster");
         w->mbarrier_offset = first.offset;
         w->mbarriers_left = PTX_ASYNC_TRANSFERS;
+        w->parities = ptx_variable(ptx_constant(w, PTX_U32, 0)).id;
         if (w->ptx_version < ASYNC_STORE_VERSION)
             w->ptx_version = ASYNC_STORE_VERSION;
     }
@@ -51,10 +52,10 @@ void ptx_cluster_barrier(ptx_writer *w)
     ptx_line(w, LINE_EFFECT, "barrier.cluster.wait.acquire.aligned");
 }
 
-ptx_transfer ptx_transfer_open(ptx_value bytes)
+static ptx_transfer open_transfer(ptx_value bytes, bool is_async)
 {
     ptx_writer *w = bytes.writer;
-    ptx_transfer transfer = {ptx_shared(w, 0), w->mbarriers_left && !w->depth};
+    ptx_transfer transfer = {ptx_shared(w, 0), is_async};
 
     ptx_cluster_await_start(w);
     if (!transfer.is_async)
@@ -64,6 +65,52 @@ ptx_transfer ptx_transfer_open(ptx_value bytes)
     ptx_asm_volatile(leads_block(w), PTX_NONE, "mbarrier.arrive.expect_tx.shared.b64 _, [$1], $2",
                      mbarrier, bytes);
     return transfer;
+}
+
+ptx_transfer ptx_transfer_open(ptx_value bytes)
+{
+    return open_transfer(bytes, bytes.writer->mbarriers_left && !bytes.writer->depth);
+}
+
+ptx_transfer ptx_transfer_open_in_loop(ptx_value bytes)
+{
+    return open_transfer(bytes, bytes.writer->mbarriers_left >= 2);
+}
+
+/* Each block tells the others that it has read its share. So none sends the next trip's values, or
+ * signals an mbarrier's next phase, too early. */
+void ptx_transfer_finish(ptx_transfer transfer, int blocks)
+{
+    ptx_writer *w = transfer.mbarrier.address.writer;
+
+    if (!transfer.is_async) {
+        ptx_cluster_barrier(w);
+        return;
+    }
+    ptx_place receipts = ptx_shared(w, blocks * sizeof(uint32_t));
+    ptx_value thread = ptx_special(w, "tid.x");
+    ptx_transfer back =
+        open_transfer(ptx_constant(w, PTX_U32, blocks * (int)sizeof(uint32_t)), true);
+
+    receipts = ptx_step(receipts, ptx_special(w, "cluster_ctarank"), sizeof(uint32_t));
+    ptx_value block = ptx_and(thread, blocks - 1);
+    ptx_barrier(w);
+    ptx_transfer_send(back, receipts, block, thread, ptx_lt(thread, blocks));
+    ptx_transfer_wait(back);
+}
+
+/* The parity of the mbarrier's phase in this trip, which it also turns over for the next. */
+static ptx_value next_parity(ptx_writer *w, ptx_place mbarrier)
+{
+    ptx_value parities = {w, PTX_U32, w->parities, .bits = 1};
+    int bit = (mbarrier.offset - w->mbarrier_offset) / MBARRIER_BYTES;
+
+    if (!w->loop_depth)
+        return ptx_constant(w, PTX_U32, 0);
+    ptx_value parity = ptx_and(ptx_shr(parities, bit), 1);
+    ptx_set(parities, ptx_asm_volatile(PTX_ALWAYS, PTX_U32, "xor.b32 $0, $1, $2", parities,
+                                       ptx_constant(w, PTX_U32, 1 << bit)));
+    return parity;
 }
 
 void ptx_transfer_send(ptx_transfer transfer, ptx_place place, ptx_value block, ptx_value value,
@@ -91,11 +138,11 @@ void ptx_transfer_wait(ptx_transfer transfer)
         ptx_cluster_barrier(w);
         return;
     }
-    ptx_value mbarrier = address_of(transfer.mbarrier);
+    ptx_value mbarrier = address_of(transfer.mbarrier), parity = next_parity(w, transfer.mbarrier);
     uint32_t label = ++w->labels;
     ptx_line(w, LINE_LABEL, "$wait%u", label);
     ptx_value is_done = ptx_asm_volatile(
-        PTX_ALWAYS, PTX_PRED, "mbarrier.try_wait.parity.acquire.cluster.shared.b64 $0, [$1], 0",
-        mbarrier);
+        PTX_ALWAYS, PTX_PRED, "mbarrier.try_wait.parity.acquire.cluster.shared.b64 $0, [$1], $2",
+        mbarrier, parity);
     ptx_line(w, LINE_EFFECT, "@!%s bra $wait%u", SPELL(is_done), label);
 }

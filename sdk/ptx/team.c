@@ -126,7 +126,8 @@ void ptx_warps_merge(const ptx_team *team, ptx_state *states, int count, ptx_mer
     for (int i = 0; i < states[0].count; i++)
         sent += count * teams * p.warps * ptx_type_bytes(states[0].at[i].type);
     if (shape.blocks > 1)
-        p.transfer = ptx_transfer_open(ptx_constant(w, PTX_U32, sent));
+        p.transfer = (w->loop_depth ? ptx_transfer_open_in_loop
+                                    : ptx_transfer_open)(ptx_constant(w, PTX_U32, sent));
     for (int i = 0; i < count; i++)
         post(team, &p, states[i], i * bytes);
     if (shape.blocks > 1)
@@ -136,8 +137,10 @@ void ptx_warps_merge(const ptx_team *team, ptx_state *states, int count, ptx_mer
     for (int i = 0; i < count; i++)
         states[i] = collect(team, &p, states[i], i * bytes, merger);
     /* Each fold has partials of its own, so only a loop writes them twice. */
-    if (w->loop_depth)
-        (shape.blocks > 1 ? ptx_cluster_barrier : ptx_barrier)(w);
+    if (w->loop_depth && shape.blocks > 1)
+        ptx_transfer_finish(p.transfer, shape.blocks);
+    else if (w->loop_depth)
+        ptx_barrier(w);
 }
 
 void ptx_team_merge(const ptx_team *team, ptx_state *states, int count, ptx_merger merger)

@@ -9,6 +9,7 @@
 #define job_arg(k, field) ptx_arg((k)->w, job_arguments, field)
 #define job_arg_of(k, array, i)                                                                    \
     ptx_arg_at((k)->w, PTX_U64, offsetof(job_arguments, array) + (i) * sizeof(uint64_t))
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): i is a name. */
 #define FOR_EACH_OPERAND(i) for (int i = 0; i < PTX_JOB_OPERANDS; i++)
 
 /* A told tiling may add a slot or two for a ragged row's ends. */

@@ -395,10 +395,10 @@ static void share_pieces(const tiler *t)
                             ptx_divide_up(multiprocessors * BLOCKS_PER_MULTIPROCESSOR, groups));
     shares = ptx_most(shares, fewest);
     bool may_cluster = t->spread == 1 && t->members >= PTX_WARP && plan->variant.rounds == 1;
-    if (plan->job->is_invariant && t->members == USUAL_THREADS)
-        blocks = ptx_least(power_above(shares), t->cluster);
-    else if (may_cluster && !wish->parts && fewest <= t->cluster &&
-             (a->pieces <= FEW_TRIPS * t->cluster || groups * t->cluster >= 2 * multiprocessors))
+    bool is_enough = fewest <= t->cluster && (a->pieces <= FEW_TRIPS * t->cluster ||
+                                              groups * t->cluster >= 2 * multiprocessors);
+    if (plan->job->is_invariant ? t->members == USUAL_THREADS
+                                : may_cluster && !wish->parts && is_enough)
         blocks = ptx_least(power_above(shares), t->cluster);
     plan->variant.blocks = (uint8_t)(wish->blocks ? ptx_least(wish->blocks, t->cluster) : blocks);
     a->parts = wish->parts               ? wish->parts

@@ -176,6 +176,7 @@ START_TEST(each_input_is_read_once_and_kept)
 END_TEST
 
 static const char *const tuned_lines[] = {
+    "rms_norm_backward x=$:7x20000 dy=$:7x20000 rstd=#:7x1 dx= dweight=",
     "rms_norm_backward x=$:20x1024 dy=$:20x1024 rstd=#:20x1 weight=$:1024 dx= dweight=",
     "layer_norm_backward x=$:20x777 dy=$:20x777 mean=#:20x1 rstd=#:20x1 dx= dweight= dbias=",
 };

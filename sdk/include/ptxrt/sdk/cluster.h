@@ -16,6 +16,10 @@ typedef struct ptx_transfer {
 /* Every thread of the cluster opens and waits. Each block must be sent exactly `bytes` (u32), to
  * shared memory that nothing else is using. */
 ptx_transfer ptx_transfer_open(ptx_value bytes);
+/* A transfer that each trip of a PTX_FOR repeats, with no fence either. ptx_transfer_finish() must
+ * follow it, once this thread has read what it needs. The two count as two transfers. */
+ptx_transfer ptx_transfer_open_in_loop(ptx_value bytes);
+void ptx_transfer_finish(ptx_transfer transfer, int blocks);
 /* Stores 32 or 64 bits at that shared place in the block of that rank, which may be this one. */
 void ptx_transfer_send(ptx_transfer transfer, ptx_place place, ptx_value block, ptx_value value,
                        ptx_value guard);

@@ -39,6 +39,7 @@ typedef struct ptx_writer {
     uint32_t ptx_version;
     uint32_t enough_blocks; /* a register budget asks for no more; 0 if unknown */
     int32_t mbarrier_offset, mbarriers_left;
+    uint32_t parities; /* a register, with a bit for the phase of each mbarrier in a loop */
     bool cluster_is_starting;
     bool has_dynamic_shared;
     bool merges_repeats; /* an instruction written again gives its earlier result */
