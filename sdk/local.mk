@@ -45,6 +45,10 @@ sdk_libptxrt_sdk_la_SOURCES = \
 	sdk/shapes/staging.c \
 	sdk/shapes/walk.c \
 	sdk/shapes/walk.h \
+	sdk/tune/chunks.c \
+	sdk/tune/load.c \
+	sdk/tune/resident.c \
+	sdk/tune/tiler.h \
 	sdk/tune/tiling.c \
 	sdk/tune/tuning.h
 

@@ -218,7 +218,7 @@ static void stage(job_plan *plan, uint32_t i, uint32_t *lendable)
 {
     job_variant *v = &plan->variant;
     operand_variant o = v->operands[i];
-    uint64_t vectors = lay_out(plan, i, &o), partials = v->spread > 1 ? 24 << 10 : 4 << 10;
+    uint64_t vectors = lay_out(plan, i, &o), partials = partials_bytes(v->spread);
 
     if (!vectors)
         return;

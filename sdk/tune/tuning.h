@@ -3,6 +3,8 @@
 #ifndef SDK_TUNE_TUNING_H
 #define SDK_TUNE_TUNING_H
 
+#include <stdint.h>
+
 enum {
     /* Elements that a thread usually holds; half as many for two inputs, and again for f64. That
      * lets 1024 threads share a multiprocessor, with 64 KB or more in flight. */
@@ -32,8 +34,8 @@ enum {
     /* So few pieces are quicker in one block than in two launches. */
     FEW_TRIPS = 4,
     BLOCKS_PER_MULTIPROCESSOR = 8,
-    /* A part covers this much of its row, so that its partial is little traffic; half as much where
-       parts are the only blocks. */
+    /* A part covers this much of its row, so that its partial is little traffic; half as much
+     * where parts are the only blocks. */
     LEAST_PART_BYTES = 1024,
 
     /* Runs across rows are a cache line, and four where they have ragged ends. */
@@ -45,5 +47,11 @@ enum {
     /* A shorter odd number of vectors wastes too much of its last sector unless it is staged. */
     LEAST_ODD_VECTORS = 16,
 };
+
+/* The shared memory that staging leaves for a block's partials. */
+static inline uint64_t partials_bytes(uint64_t spread)
+{
+    return spread > 1 ? 24 << 10 : 4 << 10;
+}
 
 #endif
