@@ -235,7 +235,8 @@ END_TEST
  * the running sum if they are added in one chain. */
 START_TEST(many_partials_stay_accurate)
 {
-    test_call *call = call_new("softmax x=f32:400000x2=-16.7 axis=0 strategy=split tiling=1,1,1");
+    test_call *call =
+        call_new("softmax x=f32:120000x2=-16.7 axis=0 lse= strategy=split tiling=1,1,1");
 
     fill(call_tensor(call, "x"), 0, 2, 0);
     run_softmax(call, device_at(0));

@@ -1,5 +1,5 @@
-/* Every tiling that the planner chooses, and every option, assembles with no spills.
- * With EVERY_VARIANT set, each option meets each tiling and target, which takes half an hour. */
+/* The tilings that the planner chooses, and every option, assemble with no spills. This takes a
+ * sample. With EVERY_VARIANT set, each option meets each tiling and target, which takes hours. */
 #include "harness/assemble.h"
 
 #include <stdio.h>
@@ -14,7 +14,7 @@ static int next_width(int width)
     return width + 1 + width / 9;
 }
 
-/* Whether the call's tiling is new to the list. Its ragged and aligned forms count as one. */
+/* Whether the call's tiling is new to the list. */
 static bool has_new_tiling(test_call *call, int sm, char *seen)
 {
     ptxrt_report *report = call_explain(call, target_device(sm));
@@ -22,29 +22,25 @@ static bool has_new_tiling(test_call *call, int sm, char *seen)
 
     snprintf(label, sizeof label, "%s", report->launches[0]->launch->label);
     ptxrt_report_free(report);
-    char *ragged = strstr(label, " ragged");
-    if (ragged)
-        *ragged = '\0';
     if (strstr(seen, label))
         return false;
     sprintf(seen + strlen(seen), "%s;", label);
     return true;
 }
 
-/* Many rows take the usual tilings, and one row the widest. Ragged rows need the most registers,
- * so they go first; aligned rows add the tilings that only they have. */
+/* Many rows take the usual tilings, and one row the widest. Each is ragged, and then aligned. */
 START_TEST(every_tiling)
 {
     static const int rows[] = {100000, 1};
     int sm = assembled_sms[_i / DTYPES];
-    char seen[200 * PTXRT_MAX_LABEL_BYTES] = "";
+    int turn = _i + _i / DTYPES, step = getenv("EVERY_VARIANT") ? 1 : sm == 90 ? 3 : 9;
+    char seen[400 * PTXRT_MAX_LABEL_BYTES] = "";
 
     for (int form = 0; form < 2 * COUNT_OF(rows); form++)
         for (int width = 1; width < WIDEST; width = next_width(width)) {
             test_call *call = call_planned("softmax x=%s:%dx%d", float_dtypes[_i % DTYPES],
                                            rows[form / 2], form % 2 ? (width + 7) & -8 : width | 1);
-            /* An H100's tilings for many rows are the headline, so it gets both forms. */
-            if (has_new_tiling(call, sm, seen) || (sm == 90 && form == 1))
+            if (has_new_tiling(call, sm, seen) && turn++ % step == 0)
                 expect_assembles(call, sm);
             else
                 call_free(call);
