@@ -10,9 +10,14 @@ typedef struct holder {
 static uint64_t most_slots(const tiler *t, uint64_t threads)
 {
     const job_plan *plan = t->plan;
-    uint64_t partials = partials_bytes(t->spread);
-    uint64_t room = (plan->limits->shared_bytes_per_block - partials) /
-                    (threads * ptx_most(1, plan->input_bytes));
+    uint64_t partials = partials_bytes(t->spread), bytes = plan->input_bytes;
+
+    /* An output that runs the other way needs room of its own. */
+    FOR_EACH_BIT (i, is_mixed(plan) && !plan->job->is_invariant ? plan->streams & plan->job->outputs
+                                                                : 0)
+        bytes += (plan->crosswise >> i ^ plan->crosswise) & 1 ? plan->bytes[i] : 0;
+    uint64_t room =
+        (plan->limits->shared_bytes_per_block - partials) / (threads * ptx_most(1, bytes));
     uint64_t elements = ptx_least(room, MOST_THREAD_ELEMENTS >> plan->is_wide);
 
     if (plan->has_tiles || plan->totals)

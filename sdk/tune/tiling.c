@@ -53,8 +53,10 @@ static uint64_t choose_spread(const tiler *t)
     uint64_t line =
         ptx_plan_is_aligned(plan, first, 0, SECTOR_BYTES) ? LINE_BYTES : RAGGED_LINE_BYTES;
 
+    /* A fold may have one round, whose rows must then fill a sector. */
     if (is_mixed(plan) && plan->arguments.columns > 1)
-        return ptx_least(inner, MIXED_SPREAD);
+        return ptx_least(inner, ptx_most(MIXED_SPREAD,
+                                         plan->job->folds ? SECTOR_BYTES / plan->bytes[first] : 0));
     return ptx_least(ptx_least(inner, line / plan->bytes[first]), t->threads);
 }
 
