@@ -10,13 +10,16 @@ enum { MOST_TOTAL_TRIPS = 256, TOTALS_SHARE = 11 };
 
 ptx_job ptx_job_of(const ptxrt_call *call, const ptxrt_kernel_spec *kernels)
 {
+    /* The host sets only the state of an absent operand. */
+    static const ptxrt_operand absent = {.state = PTXRT_ABSENT};
     const ptxrt_kernel_spec *kernel = &kernels[call->kernel];
     ptx_job job = {
         .name = kernel->name, .specs = kernel->operands, .options = {(uint8_t)call->kernel}};
     uint32_t count = (uint32_t)ptx_least(kernel->operand_count, PTX_JOB_OPERANDS);
 
     for (uint32_t i = 0; i < count; i++) {
-        job.operands[i] = ptxrt_call_operand(call, i);
+        const ptxrt_operand *operand = ptxrt_call_operand(call, i);
+        job.operands[i] = operand->state == PTXRT_ABSENT ? &absent : operand;
         job.outputs |= (kernel->operands[i].flags & PTXRT_OPERAND_OUT ? 1U : 0) << i;
     }
     return job;

@@ -185,8 +185,8 @@ END_TEST
 static const char *const forced_lines[] = {
     "cross_entropy x=$:5x500 target=i64:5 loss= lse=",
     "cross_entropy x=$:5x4099 target=i32:5 dloss=#:5 loss= lse= dx=x",
-    "cross_entropy x=$:5x3001@off1 target=i64:5 loss= dx= label_smoothing=0.1 z_loss=1e-3 "
-    "softcap=5",
+    ("cross_entropy x=$:5x3001@off1 target=i64:5 loss= dx= label_smoothing=0.1 z_loss=1e-3 "
+     "softcap=5"),
 };
 
 START_TEST(a_forced_strategy)

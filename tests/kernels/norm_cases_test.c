@@ -75,8 +75,8 @@ END_TEST
 static const char *const forced_lines[] = {
     "rms_norm x=$:3x500 weight=$:500 y= rstd=",
     "rms_norm x=$:3x4099 weight=f32:4099 residual=$:3x4099 y=x sum=residual rstd=",
-    "layer_norm x=$:3x3001@off1 weight=$:3001 bias=$:3001 residual=f32:3x3001 y= sum=residual "
-    "mean=",
+    ("layer_norm x=$:3x3001@off1 weight=$:3001 bias=$:3001 residual=f32:3x3001 y= sum=residual "
+     "mean="),
 };
 
 START_TEST(a_forced_strategy)
