@@ -51,19 +51,6 @@ static test_call *call_of(int kernel, const char *dtype, int columns, placing at
     return call;
 }
 
-/* The harness's own poses would also change the approximations from call to call. */
-static ptxrt_device *device_of_size(bool is_large)
-{
-    static const char *const names[] = {"emulator:sm_90,sms=4", "emulator:sm_90,sms=132"};
-    static ptxrt_device *posed[2];
-
-    if (!is_emulator(device_at(0)))
-        return device_at(0);
-    if (!posed[is_large])
-        ck_assert(ptxrt_device_open(test_runtime, names[is_large], &posed[is_large]) == PTXRT_OK);
-    return posed[is_large];
-}
-
 static void expect_same_row(const test_call *alone, const test_call *placed, placing at)
 {
     for (uint32_t o = 0; o < alone->spec->operand_count; o++) {

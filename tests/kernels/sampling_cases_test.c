@@ -263,19 +263,6 @@ typedef struct placing {
     int candidate;
 } placing;
 
-/* The harness's own poses would also change the approximations from call to call. */
-static ptxrt_device *device_of_size(bool is_large)
-{
-    static const char *const names[] = {"emulator:sm_90,sms=4", "emulator:sm_90,sms=132"};
-    static ptxrt_device *posed[2];
-
-    if (!is_emulator(device_at(0)))
-        return device_at(0);
-    if (!posed[is_large])
-        ck_assert(ptxrt_device_open(test_runtime, names[is_large], &posed[is_large]) == PTXRT_OK);
-    return posed[is_large];
-}
-
 static int64_t token_at(int length, placing at, double uniform)
 {
     test_call *call =

@@ -92,6 +92,18 @@ ptxrt_device *posed_device(ptxrt_device *device, const char *line)
     return posed[index][pose];
 }
 
+ptxrt_device *device_of_size(bool is_large)
+{
+    static const char *const names[] = {"emulator:sm_90,sms=4", "emulator:sm_90,sms=132"};
+    static ptxrt_device *posed[2];
+
+    if (!is_emulator(device_at(0)))
+        return device_at(0);
+    if (!posed[is_large])
+        ck_assert(ptxrt_device_open(test_runtime, names[is_large], &posed[is_large]) == PTXRT_OK);
+    return posed[is_large];
+}
+
 int run_kernel_suite(int argc, char **argv, Suite *(*make_suite)(void))
 {
     static const char *const names[MOST_DEVICES] = {"emulator:sm_90", "emulator:sm_80",
