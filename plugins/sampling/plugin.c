@@ -4,10 +4,7 @@
 #include <float.h>
 #include <string.h>
 
-#define INPUT (PTXRT_OPERAND_IN | PTXRT_OPERAND_KERNEL_DTYPE)
-#define SETTING (PTXRT_OPERAND_IN | PTXRT_OPERAND_OPTIONAL)
 #define F32 PTXRT_DTYPE_BIT(PTXRT_F32)
-#define INDEX (PTXRT_DTYPE_BIT(PTXRT_I32) | PTXRT_DTYPE_BIT(PTXRT_I64))
 
 enum { KERNEL_TOP_K, KERNEL_SAMPLE };
 enum {
@@ -17,20 +14,21 @@ enum {
 };
 
 static const ptxrt_operand_spec top_k_operands[TOP_K_OPERANDS] = {
-    {"x", "Rows along the last axis", PTXRT_FLOAT_DTYPES, INPUT, 0},
+    {"x", "Rows along the last axis", PTXRT_FLOAT_DTYPES, PTX_TIED_IN, 0},
     {"values", "Each row's k largest, in falling order", PTXRT_FLOAT_DTYPES, PTXRT_OPERAND_OUT,
      1u << X},
-    {"indices", "Their columns, the lower first among equals", INDEX, PTXRT_OPERAND_OUT, 0},
+    {"indices", "Their columns, the lower first among equals", PTX_INDEX_DTYPES, PTXRT_OPERAND_OUT,
+     0},
 };
 
 static const ptxrt_operand_spec sample_operands[SAMPLE_OPERANDS] = {
-    {"x", "Logits along the last axis", PTXRT_FLOAT_DTYPES, INPUT, 0},
+    {"x", "Logits along the last axis", PTXRT_FLOAT_DTYPES, PTX_TIED_IN, 0},
     {"uniform", "A random number in [0, 1) for each row", F32, PTXRT_OPERAND_IN, 0},
-    {"temperature", "Divides the logits; 0 takes the largest", F32, SETTING, 0},
-    {"top_k", "Keeps this many of the largest; 0 keeps all", INDEX, SETTING, 0},
-    {"top_p", "Keeps the fewest that hold this share of the probability", F32, SETTING, 0},
-    {"min_p", "Drops those under this share of the largest probability", F32, SETTING, 0},
-    {"token", "The column drawn from each row", INDEX, PTXRT_OPERAND_OUT, 1u << TOP_K},
+    {"temperature", "Divides the logits; 0 takes the largest", F32, PTX_OPTIONAL_IN, 0},
+    {"top_k", "Keeps this many of the largest; 0 keeps all", PTX_INDEX_DTYPES, PTX_OPTIONAL_IN, 0},
+    {"top_p", "Keeps the fewest that hold this share of the probability", F32, PTX_OPTIONAL_IN, 0},
+    {"min_p", "Drops those under this share of the largest probability", F32, PTX_OPTIONAL_IN, 0},
+    {"token", "The column drawn from each row", PTX_INDEX_DTYPES, PTXRT_OPERAND_OUT, 1u << TOP_K},
 };
 
 static const ptxrt_attribute_spec top_k_attributes[] = {
