@@ -180,7 +180,7 @@ static ptx_state collect(passes *p, int round, int pass)
         state = first ? merge(state, batch, fold) : batch;
     }
     if (v->reloads)
-        ptx_walk_forget(p->k, UINT32_MAX);
+        ptx_walk_forget(p->k);
     return state;
 }
 

@@ -164,10 +164,10 @@ void ptx_walk_store_row_value(const walk *k, int operand, int round, ptx_value v
                       leads);
 }
 
-void ptx_walk_forget(walk *k, uint32_t operands)
+void ptx_walk_forget(walk *k)
 {
     FOR_EACH_OPERAND (i)
-        for (int slot = 0; operands >> i & 1 && slot < MOST_SLOTS; slot++) {
+        for (int slot = 0; slot < MOST_SLOTS; slot++) {
             free(k->slots[i][slot]);
             k->slots[i][slot] = NULL;
         }

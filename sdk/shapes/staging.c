@@ -168,17 +168,23 @@ static void move_lines(const walk *k, int operand, mover m)
     }
 }
 
-/* False if nothing is staged that way. */
-static bool move_all(const walk *k, mover m, bool only_asks)
+static uint32_t staged_operands(const walk *k, bool is_in)
+{
+    uint32_t staged = 0;
+
+    FOR_EACH_OPERAND (i)
+        if (walk_is_staged(k, i) && k->v->operands[i].is_output != is_in)
+            staged |= 1U << i;
+    return staged;
+}
+
+static void move_all(const walk *k, mover m)
 {
     const job_variant *v = k->v;
-    bool any = false;
+    uint32_t staged = staged_operands(k, m.is_in);
 
     FOR_EACH_OPERAND (i) {
-        if (!walk_is_staged(k, i) || v->operands[i].is_output == m.is_in)
-            continue;
-        any = true;
-        if (only_asks)
+        if (!(staged >> i & 1))
             continue;
         if (v->operands[i].route == ROUTE_SPAN)
             move_span(k, i, m);
@@ -189,26 +195,25 @@ static bool move_all(const walk *k, mover m, bool only_asks)
         else
             move_lines(k, i, m);
     }
-    return any;
 }
 
 /* An end's load may be waited for, so all the vectors go first. */
 void ptx_walk_stage_in(const walk *k)
 {
     ptx_comment(k->w, "Stage the inputs");
-    if (move_all(k, (mover){true, PTX_RUN_VECTORS}, false) &&
-        move_all(k, (mover){true, PTX_RUN_ENDS}, false))
-        ptx_stage_wait(k->w);
+    if (!staged_operands(k, true))
+        return;
+    move_all(k, (mover){true, PTX_RUN_VECTORS});
+    move_all(k, (mover){true, PTX_RUN_ENDS});
+    ptx_stage_wait(k->w);
 }
 
 void ptx_walk_stage_out(const walk *k)
 {
-    bool has_outputs = walk_writes_elements(k) && move_all(k, (mover){0}, true);
-
     ptx_comment(k->w, "Store the staged outputs");
-    if (has_outputs) {
+    if (walk_writes_elements(k) && staged_operands(k, false)) {
         ptx_barrier(k->w);
-        move_all(k, (mover){false, PTX_RUN_WHOLE}, false);
+        move_all(k, (mover){false, PTX_RUN_WHOLE});
     }
     /* The next trip fills the same buffers. */
     if (k->w->loop_depth && k->w->has_dynamic_shared)

@@ -67,7 +67,7 @@ ptxrt_status ptx_walk_finish(walk *k, ptxrt_host *host)
 {
     ptxrt_status status = ptx_finish(k->w, host);
 
-    ptx_walk_forget(k, UINT32_MAX);
+    ptx_walk_forget(k);
     free(k);
     return status;
 }
@@ -178,7 +178,7 @@ void ptx_walk_enter_piece(walk *k, ptx_value piece)
     }
     ptx_locate(split.quotient, DIMENSIONS + v->row_rank * sizeof(ptx_dimension), v->segment_rank,
                k->shifts, PTX_JOB_OPERANDS);
-    ptx_walk_forget(k, UINT32_MAX);
+    ptx_walk_forget(k);
 }
 
 ptx_value ptx_walk_in_piece(const walk *k, ptx_value column)

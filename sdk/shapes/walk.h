@@ -25,7 +25,7 @@ typedef struct walk_row {
 } walk_row;
 
 typedef struct walk_slot {
-    bool is_loaded, is_filled;
+    bool is_filled;
     double fill;
     ptx_packed packed[PTX_PACKED_ELEMENTS]; /* one vector, or single elements */
 } walk_slot;
@@ -80,8 +80,8 @@ ptx_value ptx_walk_read(walk *k, int operand, int round, int element, const doub
 void ptx_walk_store(const walk *k, int operand, int round, int slot, const ptx_value *values);
 ptx_value ptx_walk_row_value(walk *k, int operand, int round);
 void ptx_walk_store_row_value(const walk *k, int operand, int round, ptx_value value);
-/* Forgets the loads of these operands, so that they are made again. */
-void ptx_walk_forget(walk *k, uint32_t operands);
+/* Forgets the loads, so that they are made again. */
+void ptx_walk_forget(walk *k);
 
 /* exchange.c. Gives the row's state, from one that the team's lanes in each warp agree on, or from
  * an earlier launch. It leaves the state in the scratch if this launch ends with that fold. */
