@@ -37,6 +37,11 @@ void ptx_plan_measure(job_plan *plan, bool may_share);
  * of dimension `skipped`, which is -1 for the columns. */
 bool ptx_plan_is_aligned(const job_plan *plan, uint32_t operand, int skipped, uint64_t bytes);
 
+static inline bool job_is_told(const ptx_job *job)
+{
+    return job->tiling && job->tiling->present;
+}
+
 /* Sets the team, the slots, the rounds, the chunks and the parts. */
 ptxrt_status ptx_plan_tile(job_plan *plan, uint32_t candidate, ptxrt_host *host);
 /* Offers the host the candidates, if the job leaves a choice, and gives the one to plan. */

@@ -126,7 +126,7 @@ static void start_plan(job_plan *plan, const ptx_job *job, bool has_tiles,
     ptx_plan_measure(plan, may_share);
 }
 
-/* A launch that reads no element, and merges the partials of fold `fold`. */
+/* A launch that reads no element, and merges the partials of the last known fold. */
 static ptxrt_status add_merge(const job_plan *plan, job_phase phase, const ptxrt_target *target,
                               ptxrt_host *host)
 {
@@ -156,25 +156,22 @@ static ptxrt_status add_split(job_plan *plan, uint64_t scratch, const ptxrt_targ
 {
     job_variant *v = &plan->variant;
     job_arguments *a = &plan->arguments;
-    ptxrt_status status = PTXRT_OK;
 
-    for (int fold = 0; fold < v->folds && status == PTXRT_OK; fold++) {
+    for (int fold = 0; fold < v->folds; fold++) {
         a->out = (job_partials){scratch, a->parts};
         a->in[fold] = (job_partials){scratch, a->parts * plan->shares};
         host->set_scratch_bytes(host, scratch += a->rows * a->parts * PTX_STATE_BYTES);
-        status = add_launch(plan, PHASE_PARTIALS, target, host);
+        PTX_TRY(add_launch(plan, PHASE_PARTIALS, target, host));
         v->known_folds++;
         /* Every part's block merges all of its row's partials, so they must be few beside its tile.
          */
-        if (status != PTXRT_OK || plan->is_streamed || a->parts <= v->members)
+        if (plan->is_streamed || a->parts <= v->members)
             continue;
         a->out = (job_partials){scratch, 1};
         host->set_scratch_bytes(host, scratch += a->rows * PTX_STATE_BYTES);
-        status = add_merge(plan, PHASE_COMBINE, target, host);
+        PTX_TRY(add_merge(plan, PHASE_COMBINE, target, host));
         a->in[fold] = a->out;
     }
-    if (status != PTXRT_OK)
-        return status;
     return (plan->is_streamed ? add_merge(plan, PHASE_FINISH, target, host)
                               : add_launch(plan, PHASE_FINISH, target, host));
 }
@@ -235,9 +232,7 @@ static ptxrt_status add_totals(const job_plan *plan, const ptxrt_target *target,
     }
     start_plan(&sum, &job, false, plan->limits, false);
     sum.variant.is_totals = true;
-    ptxrt_status status = ptx_plan_tile(&sum, 0, host);
-    if (status != PTXRT_OK)
-        return status;
+    PTX_TRY(ptx_plan_tile(&sum, 0, host));
     ptx_plan_route(&sum);
     return add_launch(&sum, PHASE_WHOLE, target, host);
 }
@@ -277,10 +272,11 @@ ptxrt_status ptx_plan_launch(const ptx_job *job, bool has_tiles, const ptxrt_tar
     job_plan plan;
     plan_key key;
     const job_arguments *a = &plan.arguments;
-    bool is_told = job->tiling && job->tiling->present;
+    bool is_told = job_is_told(job);
+    const char *fault = misuse(job);
 
-    if (misuse(job))
-        return ptx_refuse(host, PTXRT_INVALID, "%s", misuse(job));
+    if (fault)
+        return ptx_refuse(host, PTXRT_INVALID, "%s", fault);
     uint32_t candidate = ptx_plan_candidate(job, host);
     ptx_plan_key(&key, job, has_tiles, candidate, limits);
     if (!is_told && ptx_plan_recall(&key, job, &plan)) {

@@ -25,7 +25,7 @@ uint32_t ptx_plan_candidate(const ptx_job *job, ptxrt_host *host)
 {
     const ptx_tiling *wish = &job->wish;
 
-    if ((job->tiling && job->tiling->present) || job->strategy ||
+    if (job_is_told(job) || job->strategy ||
         wish->threads | wish->members | wish->loads | wish->blocks | wish->parts)
         return 0;
     uint32_t candidate = ptxrt_host_candidate(host, CANDIDATES);
@@ -133,7 +133,7 @@ static ptxrt_status choose_team(tiler *t, bool *is_resident, ptxrt_host *host)
                           " threads, and a cluster at most %" PRIu64 " blocks",
                           t->threads, t->cluster);
     *is_resident = job->folds && job->strategy != PTX_STRATEGY_SPLIT;
-    if (job->tiling && job->tiling->present)
+    if (job_is_told(job))
         return tile_as_told(t, host);
 
     uint64_t spread = t->spread;
@@ -180,12 +180,10 @@ ptxrt_status ptx_plan_tile(job_plan *plan, uint32_t candidate, ptxrt_host *host)
     const ptx_job *job = plan->job;
     job_variant *v = &plan->variant;
     job_arguments *a = &plan->arguments;
-    bool is_told = job->tiling && job->tiling->present, is_resident = false;
+    bool is_told = job_is_told(job), is_resident = false;
     tiler t = start(plan, candidate);
-    ptxrt_status status = choose_team(&t, &is_resident, host);
 
-    if (status != PTXRT_OK)
-        return status;
+    PTX_TRY(choose_team(&t, &is_resident, host));
     plan->is_fine =
         a->columns > MOST_COARSE_COLUMNS ||
         (a->rows * plan->segments >= LEAST_FINE_ROWS && !job->is_invariant && !job->limits_rows);
