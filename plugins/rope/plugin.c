@@ -139,8 +139,8 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
             views[i] = *job.operands[i];
             uint64_t stride =
                 ptx_broadcast_stride(&views[i], 2, 0) * ptxrt_dtype_bytes(views[i].dtype);
-            job.table_strides |= *(i == COS ? &arguments.cos_stride : &arguments.sin_stride) =
-                stride;
+            *(i == COS ? &arguments.cos_stride : &arguments.sin_stride) = stride;
+            job.table_strides |= stride;
             views[i] = (ptxrt_operand){
                 PTXRT_GIVEN,         views[i].dtype,       1, 0, views[i].address, 0,
                 {views[i].shape[1]}, {views[i].strides[1]}};

@@ -2,8 +2,10 @@
  * It is for C11: its macros rest on _Generic.
  *
  * Threads. Threads share no state in the SDK, so any thread may call any function; but a writer,
- * and every value made from it, belongs to one thread. Ownership. Arguments stay the caller's, and
- * results are plain values. Only a writer holds memory, from ptx_begin() to ptx_finish().
+ * and every value made from it, belongs to one thread.
+ *
+ * Ownership. Arguments stay the caller's, and results are plain values. Only a writer holds memory,
+ * from ptx_begin() to ptx_finish().
  */
 #ifndef PTXRT_SDK_H
 #define PTXRT_SDK_H
