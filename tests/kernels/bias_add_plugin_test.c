@@ -32,14 +32,14 @@ static const struct {
     {"x=bf16:32x4096 bias=bf16:4096", "256,1,1 vectors threads=256 rounds=1"},
     {"x=f32:9999x768 bias=f32:768", "64,1,1 vectors threads=256 rounds=8"},
     {"x=f32:9999999x3 bias=f32:3", "1,3,1 scalars staged"},
-    {"x=bf16:2670x50257 bias=bf16:50257", "scalars staged"},
-    {"x=bf16:2x9999999 bias=bf16:9999999", "scalars staged"},
-    {"x=f32:99x64x56x56 bias=f32:64 axis=1", "vectors"},
-    {"x=f32:99x64x7x7 bias=f32:64 axis=1", "scalars staged"},
-    {"x=f32:999x768@pad8 bias=f32:768", "vectors"},
-    {"x=f32:999x768@off1 bias=f32:768", "scalars staged"},
-    {"x=f32:999x768@swap bias=f32:768 y=@swap", "scalars staged threads"},
-    {"x=f32:999x768 bias=f32:768 y=@step", "vectors"},
+    {"x=bf16:2670x50257 bias=bf16:50257", "256,56,1 scalars staged threads"},
+    {"x=bf16:2x9999999 bias=bf16:9999999", "256,64,1 scalars staged threads"},
+    {"x=f32:99x64x56x56 bias=f32:64 axis=1", "128,8,1 vectors threads"},
+    {"x=f32:99x64x7x7 bias=f32:64 axis=1", "2,6,1 scalars staged threads"},
+    {"x=f32:999x768@pad8 bias=f32:768", "64,1,1 vectors threads"},
+    {"x=f32:999x768@off1 bias=f32:768", "32,12,1 scalars staged threads"},
+    {"x=f32:999x768@swap bias=f32:768 y=@swap", "32,12,1 scalars staged threads"},
+    {"x=f32:999x768 bias=f32:768 y=@step", "64,1,1 vectors threads"},
 };
 
 START_TEST(a_launch_choice)
