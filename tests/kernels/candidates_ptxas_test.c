@@ -15,7 +15,8 @@ static const char *const lines[] = {
     "reduce_argmax x=bf16:2048x128256 axis=1",
     "rms_norm x=bf16:8192x4096 weight=bf16:4096 residual=bf16:8192x4096 y= sum=",
     "layer_norm x=f32:8192x768 weight=f32:768 bias=f32:768",
-    "rms_norm_backward x=bf16:8192x4096 dy=bf16:8192x4096 rstd=f32:8192x1 dx= dweight=",
+    ("rms_norm_backward x=bf16:8192x4096 dy=bf16:8192x4096 rstd=f32:8192x1 weight=bf16:4096 "
+     "dx= dweight="),
     "layer_norm_backward x=bf16:8192x4096 dy=bf16:8192x4096 mean=f32:8192x1 rstd=f32:8192x1",
     "glu x=bf16:8192x4096 up=bf16:8192x4096",
     "glu_backward x=bf16:8192x4096 up=bf16:8192x4096 dy=bf16:8192x4096 dx= dup=",
