@@ -4,19 +4,25 @@
 
 /* From here to its inverse, a scale can wait until the maximum has been subtracted. */
 #define LEAST_PLAIN_SCALE 0x1p-100
+/* An error of 2^-23 of such a softcap is well within the bound of any result. */
+#define MOST_USUAL_SOFTCAP 64
+#define LEAST_USUAL_SOFTCAP 0x1p-20
 
 void logits_prepare(double scale, const ptxrt_attribute *softcap, bool is_added_to, ptx_job *job,
                     logits_arguments *arguments)
 {
-    job->options[LOGITS_IS_CAPPED] = (uint8_t)softcap->present;
     job->options[LOGITS_HAS_ODD_SCALE] =
         !(scale >= LEAST_PLAIN_SCALE && scale <= (is_added_to ? 1 : 1 / LEAST_PLAIN_SCALE));
     *arguments =
         (logits_arguments){.scale = ptx_real_of(scale), .rate = ptx_real_of(scale * PTX_LOG2_E)};
-    if (softcap->present) {
-        arguments->softcap = ptx_real_of(softcap->real);
-        arguments->inverse_softcap = ptx_real_of(1 / softcap->real);
-    }
+    if (!softcap->present)
+        return;
+    job->options[LOGITS_IS_CAPPED] = true;
+    job->options[LOGITS_HAS_USUAL_CAP] =
+        softcap->real >= LEAST_USUAL_SOFTCAP && softcap->real <= MOST_USUAL_SOFTCAP;
+    arguments->rate = ptx_real_of(-2 * PTX_LOG2_E * scale / softcap->real);
+    arguments->softcap = ptx_real_of(softcap->real);
+    arguments->inverse_softcap = ptx_real_of(1 / softcap->real);
 }
 
 static ptx_value is_ordinary(ptx_value x)
@@ -72,9 +78,20 @@ static ptx_value tame_scale(logit *l, ptx_value scale)
     return set_factor(l, clamp_size(ptx_mul(size, undo), type));
 }
 
+/* tanh(z) = (1 - e^-2z) / (1 + e^-2z). Near 0 that is good only in absolute terms, which is all
+ * that a logit needs, and it takes under half the instructions. */
+static ptx_value usual_tanh(ptx_value score, ptx_value bound, ptx_value rate)
+{
+    ptx_value decay = ptx_exp2(ptx_mul(ptx_abs(score), rate));
+    ptx_value size = ptx_fma(decay, ptx_neg(bound), bound);
+
+    return ptx_copy_sign(score, ptx_mul(size, ptx_reciprocal(ptx_add(decay, 1))));
+}
+
 /* A score that is -inf once scaled stays so, but one that only overflows is capped. An odd scale
  * may pass the type's range, so it goes in as two factors. */
-static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value exact, bool is_odd)
+static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value exact, bool is_odd,
+                     bool is_usual)
 {
     ptx_value masked = ptx_constant(w, score.type, -INFINITY), boosted = score;
     ptx_value scale = ptx_real_arg(w, e, logits_arguments, scale);
@@ -91,7 +108,9 @@ static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value e
     }
     ptx_value is_masked = ptx_eq(score, masked);
     return ptx_select(is_masked, -INFINITY,
-                      ptx_bounded_tanh(ptx_mul(boosted, scale), bound, inverse));
+                      is_usual && !is_odd
+                          ? usual_tanh(score, bound, ptx_real_arg(w, e, logits_arguments, rate))
+                          : ptx_bounded_tanh(ptx_mul(boosted, scale), bound, inverse));
 }
 
 /* A power of two of a large scale stays outside the sum, which then cannot overflow. */
@@ -134,7 +153,7 @@ logit logit_read(ptx_writer *w, ptx_element *e, const uint8_t *options, int mask
     if (ptx_is_given(e, row_scale))
         exact = times_row_scale(e, options, exact, row_scale);
     if (is_capped)
-        l.score = cap(w, e, l.score, exact, is_odd);
+        l.score = cap(w, e, l.score, exact, is_odd, options[LOGITS_HAS_USUAL_CAP]);
     if (adds && is_odd && !is_capped) {
         rate = add_mask(&l, exact, ptx_read(e, mask));
     } else if (adds) {

@@ -7,6 +7,7 @@
 /* Indices into a variant's options, after the kernel's. */
 enum {
     LOGITS_IS_CAPPED = 1,
+    LOGITS_HAS_USUAL_CAP,
     LOGITS_HAS_ODD_SCALE, /* zero, negative, tiny or huge */
     LOGITS_FIRST_OWN_OPTION
 };
@@ -14,7 +15,7 @@ enum {
 /* A kernel's own arguments follow these. */
 typedef struct logits_arguments {
     ptx_real scale;
-    ptx_real rate; /* scale * log2(e), rounded once */
+    ptx_real rate; /* scale * log2(e), rounded once; with a softcap, times -2 / softcap */
     ptx_real softcap, inverse_softcap;
 } logits_arguments;
 

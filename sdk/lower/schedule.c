@@ -65,25 +65,60 @@ static ptx_state lift(job_walk *walk, int round, int pass, int first, int count)
     return ptx_fold_lift(walk, fold);
 }
 
+/* Many elements that each pass reads again are taken in a loop, which compiles much sooner. */
+static int trip_elements(const job_walk *walk)
+{
+    const job_variant *v = &walk->variant;
+
+    return v->reloads && !walk->totals && v->slots * v->width > MOST_BATCH >> v->is_f64
+               ? REGION_ELEMENTS >> v->is_f64
+               : 0;
+}
+
+/* The loop takes slots whose guards are alike. Inside it, the thread's first column moves on. */
+static int rolled_elements(const job_walk *walk)
+{
+    const job_variant *v = &walk->variant;
+    int trip = trip_elements(walk), alike = (v->full_slots ? v->full_slots : v->slots) * v->width;
+
+    return trip && alike >= 2 * trip && !v->loads_first ? alike / trip * trip : 0;
+}
+
+#define FOR_EACH_TRIP(walk, own)                                                                   \
+    if (rolled_elements(walk))                                                                     \
+    PTX_FOR (shift, ptx_constant((walk)->w, PTX_S32, 0),                                           \
+             ptx_walk_offset(walk, rolled_elements(walk)),                                         \
+             ptx_walk_offset(walk, trip_elements(walk)))                                           \
+        for ((walk)->column = ptx_add(own, shift); !ptx_same((walk)->column, own);                 \
+             (walk)->column = (own))
+
 /* The state of this thread's elements. */
 static ptx_state collect(job_walk *walk, int round, int pass)
 {
     const job_variant *v = &walk->variant;
     walk_fold *fold = &walk->rows[round].folds[pass];
     int elements = v->slots * v->width, most = v->width > LEAST_BATCH ? v->width : LEAST_BATCH;
+    ptx_value own = walk->column;
     ptx_state state = {0};
 
     /* Large batches take registers, and pay only where a merge is dear. */
     for (int t = 0; t < fold->count; t++)
         if (fold->reducers[t].merge)
             most = MOST_BATCH >> (v->is_f64 && (v->reloads || v->loops));
-    for (int first = 0; first < elements; first += most) {
+    /* The additions are the same whether or not the loop takes them. */
+    if (trip_elements(walk)) {
+        most = trip_elements(walk);
+        state = ptx_state_variable(ptx_fold_identity(walk, fold));
+    }
+    FOR_EACH_TRIP (walk, own)
+        ptx_state_set(state, ptx_fold_merge(state, lift(walk, round, pass, 0, most), fold));
+    for (int first = rolled_elements(walk); first < elements; first += most) {
         int count = (int)ptx_least(most, elements - first);
         mark_elements(walk, count);
         ptx_state batch = lift(walk, round, pass, first, count);
         if (!v->reloads && !v->loops && most == MOST_BATCH)
             fold->near[first / MOST_BATCH] = batch;
-        state = first ? ptx_fold_merge(state, batch, fold) : batch;
+        state = state.count ? ptx_fold_merge(state, batch, fold) : batch;
     }
     ptx_walk_forget(walk, !v->reloads ? 0 : v->loads_first ? walk->staged : ~0U);
     return state;
@@ -181,11 +216,11 @@ static void stream(job_walk *walk, int level, ptx_value first, ptx_value end, pt
     }
 }
 
-static void write_elements(job_walk *walk, int round)
+static void write_elements(job_walk *walk, int round, int first, int end)
 {
     const job_variant *v = &walk->variant;
 
-    for (int element = 0; element < v->slots * v->width; element++) {
+    for (int element = first; element < end; element++) {
         if (element % v->width == 0)
             mark_elements(walk, v->width);
         ptx_walk_compute_element(walk, round, element, 1U << v->folds);
@@ -206,14 +241,17 @@ static void write_row(job_walk *walk, int round)
         return;
     /* A pass that reloads is too long to compile twice. */
     if (!is_rare.id || v->reloads) {
-        write_elements(walk, round);
+        ptx_value own = walk->column;
+        FOR_EACH_TRIP (walk, own)
+            write_elements(walk, round, 0, trip_elements(walk));
+        write_elements(walk, round, rolled_elements(walk), v->slots * v->width);
         return;
     }
     for (int holds = 0; holds < 2; holds++)
         PTX_BLOCK(ptx_if_open(is_rare, holds))
         {
             *rare = holds ? PTX_ALWAYS : ptx_not(PTX_ALWAYS);
-            write_elements(walk, round);
+            write_elements(walk, round, 0, v->slots * v->width);
         }
 }
 
