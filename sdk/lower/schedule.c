@@ -65,14 +65,17 @@ static ptx_state lift(job_walk *walk, int round, int pass, int first, int count)
     return ptx_fold_lift(walk, fold);
 }
 
-/* Many elements that each pass reads again are taken in a loop, which compiles much sooner. */
+/* Many elements that each pass reads again are taken in a loop, which compiles much sooner. Where
+ * their code is short, a trip takes twice as many. */
 static int trip_elements(const job_walk *walk)
 {
     const job_variant *v = &walk->variant;
+    int elements = v->slots * v->width << v->is_f64;
+    bool is_short = v->width > 2 && walk->trace.facts.repeated_nodes[0] <= MOST_CHEAP_REPEATS;
 
-    return v->reloads && !walk->totals && v->slots * v->width > MOST_BATCH >> v->is_f64
-               ? REGION_ELEMENTS >> v->is_f64
-               : 0;
+    if (!v->reloads || walk->totals || elements <= MOST_BATCH)
+        return 0;
+    return REGION_ELEMENTS << (is_short && elements > 2 * MOST_BATCH) >> v->is_f64;
 }
 
 /* The loop takes slots whose guards are alike. Inside it, the thread's first column moves on. */
@@ -86,11 +89,11 @@ static int rolled_elements(const job_walk *walk)
 
 #define FOR_EACH_TRIP(walk, own)                                                                   \
     if (rolled_elements(walk))                                                                     \
-    PTX_FOR (shift, ptx_constant((walk)->w, PTX_S32, 0),                                           \
-             ptx_walk_offset(walk, rolled_elements(walk)),                                         \
-             ptx_walk_offset(walk, trip_elements(walk)))                                           \
-        for ((walk)->column = ptx_add(own, shift); !ptx_same((walk)->column, own);                 \
-             (walk)->column = (own))
+        PTX_FOR (shift, ptx_constant((walk)->w, PTX_S32, 0),                                       \
+                 ptx_walk_offset(walk, rolled_elements(walk)),                                     \
+                 ptx_walk_offset(walk, trip_elements(walk)))                                       \
+            for ((walk)->column = ptx_add(own, shift); !ptx_same((walk)->column, own);             \
+                 (walk)->column = (own))
 
 /* The state of this thread's elements. */
 static ptx_state collect(job_walk *walk, int round, int pass)

@@ -28,13 +28,13 @@ ptx_value ptx_walk_is_live(const job_walk *walk, int round, int element)
 {
     const walk_row *row = &walk->rows[round];
     int slot = element / walk->variant.width;
-
-    if (row->end.writer)
-        return is_within_limits(walk, row, walk->counts[0], ptx_walk_offset(walk, element), 1);
-    if (slot < walk->variant.full_slots)
-        return PTX_ALWAYS;
     /* Taking in whether the row exists makes it the same condition as the load's guard. */
     ptx_value count = ptx_select(row->exists, walk->counts[0], 0);
+
+    if (row->end.writer)
+        return is_within_limits(walk, row, count, ptx_walk_offset(walk, element), 1);
+    if (slot < walk->variant.full_slots)
+        return PTX_ALWAYS;
     return ptx_gt(ptx_sub(count, walk->column), ptx_walk_offset(walk, slot * walk->variant.width));
 }
 

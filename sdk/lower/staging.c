@@ -155,45 +155,58 @@ static void move_own_rows(const job_walk *walk, int operand, ptx_run_part part)
     }
 }
 
-/* Groups of neighbouring threads take the tile's rows, or its columns, in turn. */
-static void move_lines(const job_walk *walk, int operand, ptx_run_part part)
+/* Of the tile's rows or columns, this thread's group moves its share of `lines` from `first` on. */
+static void move_some_lines(const job_walk *walk, int operand, ptx_run run, ptx_value first,
+                            int lines)
 {
-    const operand_variant *o = &walk->variant.operands[operand];
-    bool are_rows = o->route == ROUTE_ROWS;
-    int lines = are_rows ? job_tile_rows(&walk->variant) : job_tile_columns(&walk->variant);
+    bool are_rows = walk->variant.operands[operand].route == ROUTE_ROWS;
     int pitch = are_rows ? walk_stage(walk, operand)->extent * PTX_VECTOR_BYTES
                          : walk_stage(walk, operand)->pitch;
     ptx_value rows = ptx_convert(walk->row_count, PTX_S32), columns = count_of(walk, operand);
-    ptx_value bytes = ptx_mul(are_rows ? columns : rows, walk_bytes(walk, operand));
     ptx_value stride = are_rows ? job_arg_of(walk, dimensions[0].strides, operand)
                                 : job_arg_of(walk, column_strides, operand);
-    ptx_run run = {.most_bytes = (are_rows ? job_tile_columns(&walk->variant)
-                                           : job_tile_rows(&walk->variant)) *
-                                 walk_bytes(walk, operand)};
-    /* Ragged ends cost as much for a line of one vector a lane as for one of two. */
-    int wanted = 1 << ptx_log2_up(ptx_shift_up(run.most_bytes, PTX_VECTOR_BYTES) >>
-                                  (walk_stage(walk, operand)->is_ragged && run.most_bytes > 256));
-
-    run.lanes =
-        (int)ptx_most(ptx_least(wanted, PTX_WARP), walk->variant.threads >> ptx_log2_up(lines));
-    ptx_value thread = ptx_special(walk->w, "tid.x"),
-              first = ptx_shr(thread, ptx_log2_up(run.lanes));
     ptx_place origin = in_chunk(walk, operand, walk->origins[operand]),
               shared = buffer_of(walk, operand);
     ptx_value room = ptx_sub(are_rows ? rows : columns, ptx_convert(first, PTX_S32));
     int step = walk->variant.threads / run.lanes;
 
-    run.lane = ptx_and(thread, run.lanes - 1);
+    run.bytes = ptx_mul(are_rows ? columns : rows, walk_bytes(walk, operand));
+    run.lane = ptx_and(ptx_special(walk->w, "tid.x"), run.lanes - 1);
     run.global = ptx_streamed(ptx_fma(ptx_convert(first, PTX_U64), stride, origin.address));
     shared = ptx_step(are_rows ? shared : in_phase(walk, operand, shared, origin), first, pitch);
     for (int line = 0; line < lines; line += step) {
         run.shared =
             ptx_skip(are_rows ? in_phase(walk, operand, shared, run.global) : shared, line * pitch);
-        run.bytes = bytes;
         run.guard = ptx_gt(room, line);
-        move(walk, operand, part, run);
+        move(walk, operand, run.part, run);
         run.global.address = ptx_add(run.global.address, ptx_mul(stride, step));
     }
+}
+
+/* Groups of neighbouring threads take the lines in turn. Ragged ends take long code, so they go in
+ * a loop where nothing waits for them, or where a thread has more than its registers hold. */
+static void move_lines(const job_walk *walk, int operand, ptx_run_part part)
+{
+    const job_variant *v = &walk->variant;
+    bool are_rows = v->operands[operand].route == ROUTE_ROWS;
+    bool is_ragged = walk_stage(walk, operand)->is_ragged;
+    int lines = are_rows ? job_tile_rows(v) : job_tile_columns(v),
+        bytes = walk_bytes(walk, operand);
+    ptx_run run = {.most_bytes = job_tile_rows(v) * job_tile_columns(v) / lines * bytes,
+                   .part = part};
+    /* Ragged ends cost as much for a line of one vector a lane as for one of two. */
+    int wanted = 1 << ptx_log2_up(ptx_shift_up(run.most_bytes, PTX_VECTOR_BYTES) >>
+                                  (is_ragged && run.most_bytes > 256));
+
+    run.lanes = (int)ptx_most(ptx_least(wanted, PTX_WARP), v->threads >> ptx_log2_up(lines));
+    ptx_value first = ptx_shr(ptx_special(walk->w, "tid.x"), ptx_log2_up(run.lanes));
+    int step = v->threads / run.lanes, trip = part == PTX_RUN_WHOLE ? step : v->threads;
+    if (!is_ragged || lines <= 4 * step || part == PTX_RUN_VECTORS ||
+        (part == PTX_RUN_ENDS && (bytes >= 4 || run.lanes > 4)))
+        move_some_lines(walk, operand, run, first, lines);
+    else
+        PTX_FOR (line, first, lines, trip)
+            move_some_lines(walk, operand, run, line, trip);
 }
 
 static uint32_t staged_operands(const job_walk *walk, bool is_in)

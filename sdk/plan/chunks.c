@@ -30,7 +30,8 @@ void ptx_tile_chunks(tiler *t)
 
     uint64_t slots = t->row_threads == team ? fullest_slots(t) : t->usual;
     /* Rounds share a constant operand's loads, and slots do not. */
-    if (!plan->variant.folds && plan->constants && plan->variant.width > 1 && t->row >= PTX_WARP) {
+    if (!plan->variant.folds && plan->constants && plan->variant.width > 1 &&
+        (-t->row & (PTX_WARP - 1)) <= t->row / 3 && t->row >= PTX_WARP) {
         t->row_threads = ptx_least(most, power_above(t->row));
         while (t->row_threads > PTX_WARP && (-t->row & (t->row_threads - 1)) > t->row / 8)
             t->row_threads /= 2;

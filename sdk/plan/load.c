@@ -23,7 +23,7 @@ uint64_t ptx_usual_elements(const job_plan *plan)
         most_bytes *= 2;
     while (elements > 1 && elements * plan->fresh_bytes > most_bytes)
         elements /= 2;
-    return elements;
+    return plan->job->strategy ? elements : ptx_least(elements, most_unrolled(plan));
 }
 
 static uint64_t bytes_of(const tiler *t, uint64_t slots)
@@ -36,7 +36,7 @@ static bool loads_little(const tiler *t, uint64_t team)
 {
     uint64_t least = LEAST_THREAD_BYTES << (t->plan->totals || is_short_of_issue_slots(t->plan));
 
-    return bytes_of(t, t->row) < team * least && !t->is_candidate;
+    return (bytes_of(t, t->row) < team * least || is_dear_to_repeat(t->plan)) && !t->is_candidate;
 }
 
 /* Direct loads must fill their sectors, which takes more threads where rows start inside one. */
@@ -70,8 +70,8 @@ static uint64_t usual_rounds(const tiler *t, bool may_adjust)
 {
     bool is_staged_map =
         !t->plan->variant.folds && t->plan->variant.width == 1 && t->thread_stride == 1;
-    uint64_t rounds =
-        clamp((t->usual + (is_staged_map ? t->usual / 4 : 0)) / t->slots, 1, MOST_ROUNDS);
+    uint64_t slots = ptx_least(t->usual + is_staged_map * t->usual / 4, fullest_slots(t));
+    uint64_t rounds = clamp(slots / t->slots, 1, MOST_ROUNDS);
     uint64_t loaded = rounds * bytes_of(t, ptx_least(t->row, t->slots * t->row_threads));
     bool has_room = rounds < MOST_ROUNDS && (rounds + 1) * t->slots <= fullest_slots(t);
 

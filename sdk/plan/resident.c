@@ -58,9 +58,12 @@ static holder largest_holder(const tiler *t, ptx_strategy strategy)
                     !plan->totals && !t->is_candidate;
 
     /* Where shared memory is small, a block of twice the threads holds more in its registers. */
-    if (!strategy && is_plain && h.cluster == 1 && h.slots < 2 * t->usual &&
-        t->row > h.block * h.slots)
-        return (holder){2 * h.block, 1, t->usual};
+    uint64_t held = is_plain && h.cluster == 1 && h.slots < 2 * t->usual ? h.slots : t->row;
+    if (is_dear_to_repeat(plan) && t->thread_stride == 1 && !t->is_candidate &&
+        t->row <= 2 * h.block * h.cluster * t->usual)
+        held = most_unrolled(plan) / plan->variant.width;
+    if (!strategy && t->row > h.block * h.cluster * held)
+        return (holder){2 * h.block, h.cluster, t->usual};
     return h;
 }
 
@@ -73,7 +76,7 @@ static bool suits_small_blocks(const tiler *t, holder h, uint64_t small_block)
     uint64_t staged = small_block * ptx_least(3 * t->usual, most_slots(t, small_block));
 
     return t->thread_stride == 1 && !t->is_candidate && h.cluster > 1 &&
-           t->row > h.cluster * held && t->row <= h.cluster * staged;
+           !is_dear_to_repeat(t->plan) && t->row > h.cluster * held && t->row <= h.cluster * staged;
 }
 
 static void form_team(tiler *t, ptx_strategy strategy, holder h)

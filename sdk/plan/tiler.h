@@ -45,9 +45,30 @@ static inline uint64_t most_cluster_blocks(const job_plan *plan)
     return UINT64_C(1) << (63 - __builtin_clzll(blocks | 1));
 }
 
+/* Whole vectors. f64 takes twice as long to compile, and a series of its own twice that. */
+static inline uint64_t most_unrolled(const job_plan *plan)
+{
+    const formula_facts *f = plan->formula;
+    uint32_t lines = f->nodes[plan->lead] + f->is_limited * LIMIT_LINES + SCALAR_LINES +
+                     (plan->variant.width == 1 ? SCALAR_LINES : 1) *
+                         __builtin_popcount(plan->streams & plan->inputs);
+
+    lines <<= plan->variant.is_f64 << (f->repeated_nodes[plan->lead] > MOST_CHEAP_REPEATS);
+    return ptx_most(MOST_UNROLLED_LINES / lines & -plan->full_width, plan->full_width);
+}
+
+/* To read a row again is to work such a formula out again, so registers hold all they can. */
+static inline bool is_dear_to_repeat(const job_plan *plan)
+{
+    return plan->formula->repeated_nodes[plan->lead] > MOST_CHEAP_REPEATS &&
+           plan->formula->state_registers <= 2 && plan->held_registers == 1 &&
+           ptx_is_power_of_two(plan->streams & plan->inputs);
+}
+
 static inline uint64_t fullest_slots(const tiler *t)
 {
-    return t->usual + t->usual / 2;
+    return clamp(most_unrolled(t->plan) / t->plan->variant.width, t->usual,
+                 (3 + is_dear_to_repeat(t->plan)) * t->usual / 2);
 }
 
 /* A vector; but pairs have twice the streams, and a narrow norm has threads to spare. */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_GIVEN_LOADS = 32, MOST_GIVEN_ELEMENTS = 64, CANDIDATES = 12, LONG_FORMULA_NODES = 30 };
+enum { MOST_GIVEN_LOADS = 32, MOST_GIVEN_ELEMENTS = 64, CANDIDATES = 12 };
 
 /* What an invariant job counts on, by its target and not by its device. */
 static const struct gpu {
@@ -67,7 +67,7 @@ static tiler start(job_plan *plan, uint32_t candidate)
 
     /* From a quarter of the usual load to twice it, each in three sizes of block. */
     if (candidate) {
-        elements = elements << (candidate - 1) / 3 >> 2;
+        elements = ptx_shift_up(elements << (candidate - 1) / 3, 4);
         t.threads = LEAST_THREADS << (candidate - 1) % 3;
         t.is_candidate = true;
     }
@@ -165,8 +165,9 @@ static bool has_fixed_width(const job_plan *plan)
 /* Rounds the slots up to one of two, or four, numbers in each octave. */
 static uint64_t slot_step(const job_plan *plan, uint64_t slots)
 {
+    bool is_short = plan->arguments.columns < USUAL_THREADS;
     bool is_finer = plan->is_fine ||
-                    (has_full_threads(plan) && plan->arguments.columns < USUAL_THREADS) ||
+                    (has_full_threads(plan) && (is_short || plan->formula->is_limited)) ||
                     (plan->constants && !plan->variant.folds && slots > USUAL_ELEMENTS / 2);
 
     if (plan->is_fine && has_full_threads(plan))
@@ -183,14 +184,14 @@ static void budget_registers(job_plan *plan)
     uint64_t tile_bytes = ptx_most(1, rows * job_tile_columns(v) * plan->fresh_bytes);
 
     held += v->threads > USUAL_THREADS ? 0 : held / 2;
-    /* To read again is to work the formula out again, so a long one takes the registers. */
-    if (plan->formula->element_nodes > LONG_FORMULA_NODES && plan->formula->state_registers <= 2 &&
-        plan->held_registers == 1 && v->width > 1 && v->threads <= MOST_THREADS &&
-        ptx_is_power_of_two(plan->streams & plan->inputs))
-        held = ptx_most(held, v->threads > USUAL_THREADS ? 64 : 80);
+    if (held > most_unrolled(plan) || (is_dear_to_repeat(plan) && v->threads <= MOST_THREADS))
+        held = most_unrolled(plan);
     v->reloads = plan->variant.folds && (elements > held || plan->totals);
-    v->enough_blocks =
-        (uint8_t)clamp(ptx_divide_up(ENOUGH_BYTES, tile_bytes), 1, 2 * MOST_THREADS / v->threads);
+    /* Two large blocks still fit if they do without spare registers. */
+    v->has_fixed_occupancy =
+        !v->reloads && v->threads == MOST_THREADS && elements == 5 * USUAL_ELEMENTS / 4;
+    v->enough_blocks = (uint8_t)clamp(ptx_divide_up(ENOUGH_BYTES, tile_bytes),
+                                      1 + v->has_fixed_occupancy, 2 * MOST_THREADS / v->threads);
 }
 
 /* Each block leaves its totals in the scratch, so where rows are few, larger blocks fill the GPU.

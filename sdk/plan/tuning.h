@@ -15,6 +15,11 @@ enum {
     LEAST_THREAD_BYTES = 48,
     /* Once its tiles hold this much, a multiprocessor spends its registers on avoiding spills. */
     ENOUGH_BYTES = 64 << 10,
+    /* A thread's unrolled elements take at most so many lines of PTX, which bounds a first call's
+     * stall. Beside its formula's, each takes some for each access, and to check a limit. */
+    MOST_UNROLLED_LINES = 1250,
+    SCALAR_LINES = 3,
+    LIMIT_LINES = 8,
     /* Small blocks let a multiprocessor overlap one block's loads with another's stores. */
     LEAST_THREADS = 128,
     USUAL_THREADS = 256,

@@ -235,8 +235,14 @@ void ptx_trace_analyse(formula_trace *trace)
         follow_backward(trace);
         find_held(trace, last_pass);
         size_states(trace);
-        for (uint32_t at = 0; at < w->graph->length; at++)
-            trace->facts.element_nodes += trace->nodes[w->graph->order[at]].varies != 0;
+        for (uint32_t at = 0; at < w->graph->length; at++) {
+            node_facts node = trace->nodes[w->graph->order[at]];
+            uint32_t passes = node.needs & ((2U << trace->facts.folds) - 1);
+            FOR_EACH_BIT (i, node.varies & ~BY_COLUMN) {
+                trace->facts.nodes[i]++;
+                trace->facts.repeated_nodes[i] += __builtin_popcount(passes) > 1;
+            }
+        }
         trace->facts.temporary_registers =
             (uint8_t)ptx_least(ptx_ir_live_registers(w, 0), UINT8_MAX);
     }

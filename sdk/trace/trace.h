@@ -8,7 +8,7 @@
 
 enum { MOST_TERMS = 144, MOST_PAIRED = 4, MOST_HELD = 16, MOST_ROW_READS = 16 };
 /* Beside the operands that a value varies with: it varies along the row whatever they do. */
-enum { BY_COLUMN = 1 << PTX_JOB_OPERANDS };
+enum { BY_COLUMN = 1 << PTX_JOB_OPERANDS, MOST_CHEAP_REPEATS = 8 };
 /* What needs a node: bit i for the terms of fold i, the next bit for the outputs, and these. */
 enum { FOR_ADDRESSES = 2 << PTX_JOB_FOLDS, FOR_REDUCERS = 4 << PTX_JOB_FOLDS };
 enum { FOR_ANY = 2 * FOR_REDUCERS - 1 };
@@ -44,7 +44,8 @@ typedef struct formula_facts {
     uint32_t argument_bytes;           /* that it reads */
     uint8_t paired[MOST_PAIRED], paired_count;
     uint8_t folds;
-    uint16_t element_nodes;                       /* that vary along the row */
+    /* By input: the nodes that it reaches with no fold, and those that several passes need. */
+    uint16_t nodes[PTX_JOB_OPERANDS], repeated_nodes[PTX_JOB_OPERANDS];
     uint16_t state_bytes;                         /* of all its folds together */
     uint8_t state_registers, temporary_registers; /* for its largest fold; for one element */
     bool numbers_columns, numbers_rows, counts_columns, is_limited;
