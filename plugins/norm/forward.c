@@ -84,6 +84,27 @@ static ptx_state lift_squares(const ptx_batch *batch, const ptx_reducer *self)
     return (ptx_state){2, {sum, ptx_sum_of_squares(&batch->values, 1)}};
 }
 
+/* Neighbours go to different sums, so that they can be packed. */
+static ptx_state lift_shares(const ptx_batch *batch, const ptx_reducer *self)
+{
+    ptx_tile sums = {.count = (int)ptx_least(batch->values.count, 2)};
+
+    for (int i = 0; i < batch->values.count; i++) {
+        ptx_value x = batch->values.at[i], share = self->parameters[0];
+        sums.at[i % 2] = i < 2 ? ptx_mul(x, share) : ptx_fma(x, share, sums.at[i % 2]);
+    }
+    return (ptx_state){1, {ptx_tile_fold(&sums, self->fold)}};
+}
+
+static ptx_state lift_sizes(const ptx_batch *batch, const ptx_reducer *self)
+{
+    ptx_tile sizes = batch->values;
+
+    for (int i = 0; i < sizes.count; i++)
+        sizes.at[i] = ptx_abs(sizes.at[i]);
+    return (ptx_state){1, {ptx_tile_fold(&sizes, self->fold)}};
+}
+
 /* Gives the row's mean roughly, and its largest size. Each element's share of the mean cannot
  * overflow, but may lose its last bits to underflow, which a plain sum does not. The half types
  * have no bits so low. */
@@ -91,10 +112,12 @@ static ptx_value rough_mean(ptx_element *e, ptx_value x, ptx_value share, ptx_va
 {
     bool has_low_bits =
         ptxrt_dtype_bytes(ptx_dtype_of(e, ptx_is_given(e, RESIDUAL) ? RESIDUAL : X)) > 2;
-    ptx_term terms[3] = {{.reducer = ptx_reducer_of(ptx_plus, 0), .value = ptx_mul(x, share)}};
+    /* All take x itself, so that a column past the row's end is hidden once. */
+    ptx_term terms[] = {
+        {.reducer = {.lift = lift_shares, .fold = ptx_plus, .parameters = {share}}, .value = x},
+        {.reducer = {.lift = lift_sizes, .fold = ptx_larger}, .value = x},
+        {.reducer = ptx_reducer_of(ptx_plus, 0), .value = x}};
 
-    terms[1] = (ptx_term){.reducer = ptx_reducer_of(ptx_larger, 0), .value = ptx_abs(x)};
-    terms[2] = (ptx_term){.reducer = ptx_reducer_of(ptx_plus, 0), .value = x};
     ptx_fold(e, terms, 2 + has_low_bits);
     ptx_value rough = terms[0].row.at[0];
     *size = terms[1].row.at[0];
@@ -102,8 +125,8 @@ static ptx_value rough_mean(ptx_element *e, ptx_value x, ptx_value share, ptx_va
         ptx_value plain = ptx_mul(terms[2].row.at[0], share);
         rough = ptx_select(ptx_lt(*size, 1), plain, rough);
     }
-    ptx_value has_overshot = ptx_gt(ptx_abs(rough), *size);
-    return ptx_select(has_overshot, ptx_copy_sign(rough, *size), rough);
+    /* Its roundings may have taken it past every element. */
+    return ptx_larger_or_nan(ptx_smaller_or_nan(rough, *size), ptx_neg(*size));
 }
 
 /* After a rough mean, a second fold takes the deviations from that at a scale near 1, and their sum

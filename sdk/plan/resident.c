@@ -62,7 +62,9 @@ static holder largest_holder(const tiler *t, ptx_strategy strategy)
     if (is_dear_to_repeat(plan) && t->thread_stride == 1 && !t->is_candidate &&
         t->row <= 2 * h.block * h.cluster * t->usual)
         held = most_unrolled(plan) / plan->variant.width;
-    if (!strategy && t->row > h.block * h.cluster * held)
+    /* It also spares a small call a cluster. */
+    if (!strategy && (t->row > h.block * h.cluster * held ||
+                      (t->row > h.block * t->thin && t->row <= 2 * h.block * t->thin)))
         return (holder){2 * h.block, h.cluster, t->usual};
     return h;
 }
