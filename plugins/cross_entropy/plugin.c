@@ -285,8 +285,8 @@ static void write_gradient(ptx_writer *w, ptx_element *e, const uint8_t *options
     ptx_value power = ptx_min(ptx_exp_term(&r->l.exp_sum, r->l.score, near_top), 1);
     ptx_value dx = ptx_fma(power, share, wanted);
     if (options[LOGITS_IS_CAPPED]) {
-        ptx_value ratio =
-            ptx_mul(r->l.score, ptx_real_arg(w, e, logits_arguments, inverse_softcap));
+        ptx_value unit = ptx_real_arg(w, e, logits_arguments, inverse_softcap);
+        ptx_value ratio = ptx_mul(r->l.score, ptx_mul(unit, r->l.factor));
         dx = ptx_mul(dx, ptx_max(ptx_fma(ptx_neg(ratio), ratio, 1), 0));
     }
     ptx_write(e, DX, dx);

@@ -79,19 +79,26 @@ static ptx_value tame_scale(logit *l, ptx_value scale)
 }
 
 /* tanh(z) = (1 - e^-2z) / (1 + e^-2z). Near 0 that is good only in absolute terms, which is all
- * that a logit needs, and it takes under half the instructions. */
-static ptx_value usual_tanh(ptx_value score, ptx_value bound, ptx_value rate)
+ * that a logit needs, and it takes under half the instructions. The score becomes a logarithm to
+ * base 2, so its power needs no rate. */
+static void cap_usually(ptx_writer *w, ptx_element *e, logit *l)
 {
-    ptx_value decay = ptx_exp2(ptx_mul(ptx_abs(score), rate));
+    ptx_value softcap = ptx_real_at(w, PTX_F64, offsetof(logits_arguments, softcap));
+    ptx_value bound = ptx_convert(ptx_mul(softcap, PTX_LOG2_E), l->score.type);
+    ptx_value rate = ptx_real_arg(w, e, logits_arguments, rate);
+    ptx_value decay = ptx_exp2(ptx_mul(ptx_abs(l->score), rate));
     ptx_value size = ptx_fma(decay, ptx_neg(bound), bound);
 
-    return ptx_copy_sign(score, ptx_mul(size, ptx_reciprocal(ptx_add(decay, 1))));
+    size = ptx_mul(size, ptx_reciprocal(ptx_add(decay, 1)));
+    ptx_value is_masked = ptx_eq(l->score, -INFINITY);
+    l->score = ptx_select(is_masked, -INFINITY, ptx_copy_sign(l->score, size));
+    l->factor = ptx_constant(w, l->score.type, PTX_LN_2);
+    l->exact = ptx_constant(w, PTX_F64, PTX_LN_2);
 }
 
 /* A score that is -inf once scaled stays so, but one that only overflows is capped. An odd scale
  * may pass the type's range, so it goes in as two factors. */
-static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value exact, bool is_odd,
-                     bool is_usual)
+static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value exact, bool is_odd)
 {
     ptx_value masked = ptx_constant(w, score.type, -INFINITY), boosted = score;
     ptx_value scale = ptx_real_arg(w, e, logits_arguments, scale);
@@ -108,9 +115,7 @@ static ptx_value cap(ptx_writer *w, ptx_element *e, ptx_value score, ptx_value e
     }
     ptx_value is_masked = ptx_eq(score, masked);
     return ptx_select(is_masked, -INFINITY,
-                      is_usual && !is_odd
-                          ? usual_tanh(score, bound, ptx_real_arg(w, e, logits_arguments, rate))
-                          : ptx_bounded_tanh(ptx_mul(boosted, scale), bound, inverse));
+                      ptx_bounded_tanh(ptx_mul(boosted, scale), bound, inverse));
 }
 
 /* A power of two of a large scale stays outside the sum, which then cannot overflow. */
@@ -152,12 +157,18 @@ logit logit_read(ptx_writer *w, ptx_element *e, const uint8_t *options, int mask
     l.score = is_odd || is_capped || has_mask ? ptx_read(e, 0) : ptx_read_or(e, 0, -INFINITY);
     if (ptx_is_given(e, row_scale))
         exact = times_row_scale(e, options, exact, row_scale);
-    if (is_capped)
-        l.score = cap(w, e, l.score, exact, is_odd, options[LOGITS_HAS_USUAL_CAP]);
+    if (options[LOGITS_HAS_USUAL_CAP] && !is_odd) {
+        cap_usually(w, e, &l);
+        rate = adds ? rate : one;
+    } else if (is_capped) {
+        l.score = cap(w, e, l.score, exact, is_odd);
+    }
     if (adds && is_odd && !is_capped) {
         rate = add_mask(&l, exact, ptx_read(e, mask));
     } else if (adds) {
-        l.score = ptx_fma(l.score, is_capped ? one : scale, ptx_read(e, mask));
+        l.score = ptx_fma(l.score, is_capped ? l.factor : scale, ptx_read(e, mask));
+        l.factor = one;
+        l.exact = ptx_constant(w, PTX_F64, 1);
     } else if (!is_capped && is_odd) {
         rate = tame_scale(&l, exact);
     } else if (!is_capped) {

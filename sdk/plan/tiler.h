@@ -49,9 +49,9 @@ static inline uint64_t most_cluster_blocks(const job_plan *plan)
 static inline uint64_t most_unrolled(const job_plan *plan)
 {
     const formula_facts *f = plan->formula;
-    uint32_t lines = f->nodes[plan->lead] + f->is_limited * LIMIT_LINES + SCALAR_LINES +
-                     (plan->variant.width == 1 ? SCALAR_LINES : 1) *
-                         __builtin_popcount(plan->streams & plan->inputs);
+    uint32_t access = (plan->variant.width == 1 ? SCALAR_LINES : 1) + f->is_limited * LIMIT_LINES;
+    uint32_t lines =
+        f->nodes[plan->lead] + access * (1 + __builtin_popcount(plan->streams & plan->inputs));
 
     lines <<= plan->variant.is_f64 << (f->repeated_nodes[plan->lead] > MOST_CHEAP_REPEATS);
     return ptx_most(MOST_UNROLLED_LINES / lines & -plan->full_width, plan->full_width);
