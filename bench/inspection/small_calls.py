@@ -16,7 +16,8 @@ ROWS = (1, 8, 64)
 LAYERS = [
     *(
         decoding.norm(kernel, width, has_residual)
-        for kernel, width in (("rms_norm", 4096), ("rms_norm", 2880), ("layer_norm", 4096))
+        for kernel in ("rms_norm", "layer_norm")
+        for width in (768, 1536, 2880, 4096, 5120, 8192)
         for has_residual in (False, True)
     ),
     decoding.glu(14336),

@@ -29,7 +29,10 @@ static const ptxrt_operand_spec index_operands[] = {
     {"axis", "The axes to reduce, negative from the end; all when omitted", \
      .type = PTXRT_ATTRIBUTE_INT_LIST, .presence = PTXRT_OMITTABLE}, \
     {"keepdims", "Keep the reduced axes, with size 1", .type = PTXRT_ATTRIBUTE_BOOL}, \
-    PTX_REDUCE_TILING_SPECS
+    {"block_size", "Threads a block: 0 for automatic, or a power of two from 32 to 1024", \
+     .type = PTXRT_ATTRIBUTE_INT}, \
+    PTX_TILING_OF("threads along the axis in each block, loads a thread, parts an output, " \
+                  "blocks a cluster")
 /* clang-format on */
 
 static const ptxrt_attribute_spec index_attributes[] = {SHARED_SPECS, PTX_BATCH_INVARIANT_SPEC};
@@ -101,10 +104,31 @@ static ptxrt_status find_axes(const ptxrt_call *call, ptxrt_host *host, uint32_t
 
 static ptxrt_status check_settings(const ptxrt_call *call, ptxrt_host *host)
 {
+    static const ptx_tiling_item items[] = {{"threads", 1, 1024, true},
+                                            {"loads", 1, 8, true},
+                                            {"parts", 1, 1 << 20, false},
+                                            {"blocks", 1, 8, true}};
+    int64_t threads = ptxrt_call_attribute(call, BLOCK_SIZE)->integer;
+
     if (call->kernel == OP_VAR && !isfinite(ptxrt_call_attribute(call, CORRECTION)->real))
         return ptx_refuse(host, PTXRT_INVALID, "correction must be finite");
-    return ptx_check_reduce_tiling(host, ptxrt_call_attribute(call, BLOCK_SIZE),
-                                   ptxrt_call_attribute(call, TILING));
+    if (threads && !(ptx_is_power_of_two(threads) && threads >= 32 && threads <= 1024))
+        return ptx_refuse(
+            host, PTXRT_INVALID,
+            "block_size is %" PRId64 ", but must be 0 or a power of two from 32 to 1024", threads);
+    return ptx_check_tiling(host, ptxrt_call_attribute(call, TILING), items,
+                            sizeof items / sizeof *items);
+}
+
+static ptx_tiling forced_tiling(const ptxrt_call *call)
+{
+    const ptxrt_attribute *tiling = ptxrt_call_attribute(call, TILING);
+
+    return (ptx_tiling){.threads = (uint32_t)ptxrt_call_attribute(call, BLOCK_SIZE)->integer,
+                        .row_threads = ptx_tiling_or(tiling, 0, 0),
+                        .loads = ptx_tiling_or(tiling, 1, 0),
+                        .parts = ptx_tiling_or(tiling, 2, 0),
+                        .blocks = ptx_tiling_or(tiling, 3, 0)};
 }
 
 static ptxrt_status validate(const ptxrt_call *call, ptxrt_host *host)
@@ -150,8 +174,7 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
 
     job.operands[Y] = &y;
     job.is_invariant = is_invariant(call);
-    job.forced = ptx_reduce_tiling(ptxrt_call_attribute(call, BLOCK_SIZE),
-                                   ptxrt_call_attribute(call, TILING));
+    job.forced = forced_tiling(call);
     job.arguments = &arguments;
     job.argument_bytes = sizeof arguments;
     return ptx_job_launch(&job, target, limits, host);

@@ -15,8 +15,9 @@ static bool is_sound(const job_variant *v)
     return has_known_operands && ptx_is_power_of_two(v->row_threads) &&
            ptx_is_power_of_two(v->width) && v->width <= PTX_PACKED_ELEMENTS && v->slots &&
            v->rounds && v->rounds <= MOST_ROUNDS && v->slots * v->width * v->rounds <= MOST_SLOTS &&
-           v->known_folds <= v->folds && v->loops < PTX_MAX_NESTING / 2 &&
-           v->phase <= PHASE_FINISH && v->row_rank && job_rank(v) <= PTXRT_MAX_RANK + 1;
+           v->trip_slots * v->width <= MOST_BATCH && v->known_folds <= v->folds &&
+           v->loops < PTX_MAX_NESTING / 2 && v->phase <= PHASE_FINISH && v->row_rank &&
+           job_rank(v) <= PTXRT_MAX_RANK + 1;
 }
 
 static void trace_formula(job_walk *walk, ptx_formula *formula)

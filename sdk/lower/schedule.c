@@ -65,33 +65,20 @@ static ptx_state lift(job_walk *walk, int round, int pass, int first, int count)
     return ptx_fold_lift(walk, fold);
 }
 
-/* Many elements that each pass reads again are taken in a loop, which compiles much sooner. Where
- * their code is short, a trip takes twice as many. */
-static int trip_elements(const job_walk *walk)
-{
-    const job_variant *v = &walk->variant;
-    int elements = v->slots * v->width << v->is_f64;
-    bool is_short = v->width > 2 && walk->trace.facts.repeated_nodes[0] <= MOST_CHEAP_REPEATS;
-
-    if (!v->reloads || walk->totals || elements <= MOST_BATCH)
-        return 0;
-    return REGION_ELEMENTS << (is_short && elements > 2 * MOST_BATCH) >> v->is_f64;
-}
-
-/* The loop takes slots whose guards are alike. Inside it, the thread's first column moves on. */
+/* A pass's loop takes slots whose guards are alike. In it, the thread's first column moves on. */
 static int rolled_elements(const job_walk *walk)
 {
     const job_variant *v = &walk->variant;
-    int trip = trip_elements(walk), alike = (v->full_slots ? v->full_slots : v->slots) * v->width;
+    int trip = v->trip_slots, alike = v->full_slots ? v->full_slots : v->slots;
 
-    return trip && alike >= 2 * trip && !v->loads_first ? alike / trip * trip : 0;
+    return trip && alike >= 2 * trip && !v->loads_first ? alike / trip * trip * v->width : 0;
 }
 
 #define FOR_EACH_TRIP(walk, own)                                                                   \
     if (rolled_elements(walk))                                                                     \
         PTX_FOR (shift, ptx_constant((walk)->w, PTX_S32, 0),                                       \
                  ptx_walk_offset(walk, rolled_elements(walk)),                                     \
-                 ptx_walk_offset(walk, trip_elements(walk)))                                       \
+                 (walk)->variant.trip_slots * ptx_walk_offset(walk, (walk)->variant.width))        \
             for ((walk)->column = ptx_add(own, shift); !ptx_same((walk)->column, own);             \
                  (walk)->column = (own))
 
@@ -109,8 +96,8 @@ static ptx_state collect(job_walk *walk, int round, int pass)
         if (fold->reducers[t].merge)
             most = MOST_BATCH >> (v->is_f64 && (v->reloads || v->loops));
     /* The additions are the same whether or not the loop takes them. */
-    if (trip_elements(walk)) {
-        most = trip_elements(walk);
+    if (v->trip_slots) {
+        most = v->trip_slots * v->width;
         state = ptx_state_variable(ptx_fold_identity(walk, fold));
     }
     FOR_EACH_TRIP (walk, own)
@@ -246,7 +233,7 @@ static void write_row(job_walk *walk, int round)
     if (!is_rare.id || v->reloads) {
         ptx_value own = walk->column;
         FOR_EACH_TRIP (walk, own)
-            write_elements(walk, round, 0, trip_elements(walk));
+            write_elements(walk, round, 0, v->trip_slots * v->width);
         write_elements(walk, round, rolled_elements(walk), v->slots * v->width);
         return;
     }

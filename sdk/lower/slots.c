@@ -86,10 +86,13 @@ static ptx_value guard_of(const job_walk *walk, walk_access access, int slot)
     ptx_value exists = ptx_and(is_in_table(walk, access), o.is_constant ? PTX_ALWAYS : row->exists);
     ptx_value count = ptx_select(exists, walk->counts[o.is_shorter], 0);
     int offset = ptx_walk_offset(walk, slot * v->width);
+    bool is_hidden = row->end.writer && !(walk->trace.facts.shown_reads >> access.operand & 1);
 
-    /* ptxas would branch around a guarded store and its packed arithmetic. */
-    if (access.is_store && v->folds && has_packed_arithmetic(walk->w->target) &&
-        has_room(walk, access.operand, slot))
+    /* ptxas would branch around a guarded store and its packed arithmetic. With no packing to mix
+     * it with a live element, what is hidden may be anything, and so needs no guard. */
+    if (has_room(walk, access.operand, slot) &&
+        (has_packed_arithmetic(walk->w->target) ? access.is_store && v->folds
+                                                : !access.is_store && !access.fill && is_hidden))
         return PTX_ALWAYS;
     if (row->end.writer && !access.is_store && !o.is_constant)
         return is_within_limits(walk, row, count, offset, v->width);

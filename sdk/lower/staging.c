@@ -190,10 +190,9 @@ static void move_lines(const job_walk *walk, int operand, ptx_run_part part)
     const job_variant *v = &walk->variant;
     bool are_rows = v->operands[operand].route == ROUTE_ROWS;
     bool is_ragged = walk_stage(walk, operand)->is_ragged;
-    int lines = are_rows ? job_tile_rows(v) : job_tile_columns(v),
-        bytes = walk_bytes(walk, operand);
-    ptx_run run = {.most_bytes = job_tile_rows(v) * job_tile_columns(v) / lines * bytes,
-                   .part = part};
+    int rows = job_tile_rows(v), columns = job_tile_columns(v), lines = are_rows ? rows : columns;
+    int bytes = walk_bytes(walk, operand);
+    ptx_run run = {.most_bytes = (are_rows ? columns : rows) * bytes, .part = part};
     /* Ragged ends cost as much for a line of one vector a lane as for one of two. */
     int wanted = 1 << ptx_log2_up(ptx_shift_up(run.most_bytes, PTX_VECTOR_BYTES) >>
                                   (is_ragged && run.most_bytes > 256));

@@ -132,8 +132,7 @@ static ptxrt_status add_split(job_plan *plan)
         plan->scratch_bytes += a->rows * partials * PTX_STATE_BYTES;
         PTX_TRY(add_launch(plan, PHASE_PARTIALS));
         v->known_folds++;
-        /* Every part's block merges all of its row's partials, so they must be few beside its tile.
-         */
+        /* Each part's block merges all its row's partials, so they must be few beside its tile. */
         if (plan->is_streamed || a->parts <= v->row_threads)
             continue;
         a->out = (job_partials){plan->scratch_bytes, 1};

@@ -1,7 +1,27 @@
 /* How much a thread takes, and so how many threads a row needs. */
 #include "tiler.h"
 
-enum { MOST_PLAIN_RANK = 3 };
+enum { MOST_PLAIN_RANK = 3, MOST_CHEAP_REPEATS = 8 };
+
+void ptx_weigh_formula(job_plan *plan)
+{
+    const formula_facts *f = plan->formula;
+    uint32_t read = plan->streams & plan->inputs, nodes = 0, is_dear = 0;
+
+    FOR_EACH_BIT (i, read) {
+        nodes = (uint32_t)ptx_most(nodes, f->nodes[i]);
+        is_dear |= f->repeated_nodes[i] > MOST_CHEAP_REPEATS;
+    }
+    uint32_t lines = nodes + f->is_limited * LIMIT_LINES +
+                     (plan->variant.width == 1 ? SCALAR_LINES : 1) * (1 + __builtin_popcount(read));
+    /* f64 takes twice as long to compile, and twice that with series of its own. */
+    lines <<= plan->variant.is_f64 << is_dear;
+    plan->most_unrolled =
+        ptx_most(MOST_UNROLLED_LINES / lines & -plan->full_width, plan->full_width);
+    plan->most_repeated = ptx_divide_up(2 * plan->most_unrolled, is_dear ? 7 : 3);
+    plan->is_dear_to_repeat = is_dear && f->state_registers <= 2 && plan->held_registers == 1 &&
+                              ptx_is_power_of_two(read);
+}
 
 uint64_t ptx_usual_elements(const job_plan *plan)
 {
@@ -23,7 +43,7 @@ uint64_t ptx_usual_elements(const job_plan *plan)
         most_bytes *= 2;
     while (elements > 1 && elements * plan->fresh_bytes > most_bytes)
         elements /= 2;
-    return plan->job->strategy ? elements : ptx_least(elements, most_unrolled(plan));
+    return plan->job->strategy ? elements : ptx_least(elements, plan->most_unrolled);
 }
 
 static uint64_t bytes_of(const tiler *t, uint64_t slots)
@@ -36,7 +56,7 @@ static bool loads_little(const tiler *t, uint64_t team)
 {
     uint64_t least = LEAST_THREAD_BYTES << (t->plan->totals || is_short_of_issue_slots(t->plan));
 
-    return (bytes_of(t, t->row) < team * least || is_dear_to_repeat(t->plan)) && !t->is_candidate;
+    return (bytes_of(t, t->row) < team * least || t->plan->is_dear_to_repeat) && !t->is_candidate;
 }
 
 /* Direct loads must fill their sectors, which takes more threads where rows start inside one. */

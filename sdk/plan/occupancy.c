@@ -6,8 +6,7 @@
 
 enum { RESERVED_SHARED_BYTES = 1024 };
 
-/* Those that hold a thread's loads from global memory, which all go out before the first is used.
- */
+/* Those that hold a thread's global loads, which all go out before the first is used. */
 static uint32_t loaded_registers(const job_plan *plan)
 {
     const job_variant *v = &plan->variant;
@@ -39,8 +38,8 @@ uint32_t ptx_plan_registers(const job_plan *plan)
                     (v->loops ? 17 * (uint32_t)ptx_least(plan->stages, 2)
                      : loaded ? 0
                               : 2 * v->rounds);
-    else if (v->reloads) /* many elements go in a loop */
-        registers = (elements > USUAL_ELEMENTS ? 17 + working : 22 + 2 * working) * 2 + loaded;
+    else if (v->reloads)
+        registers = (v->trip_slots ? 34 + 2 * working : 44 + 4 * working) + loaded;
     else if (v->folds)
         registers = 22 + working + (loaded ? loaded / 8 : elements / 8) +
                     4 * (uint32_t)ptx_most(elements * plan->held_registers, loaded) / 5;

@@ -26,10 +26,12 @@ typedef struct job_plan {
     uint32_t input_bytes;               /* of an element, in the inputs that are no vectors */
     uint32_t fresh_inputs, fresh_bytes; /* of those, the ones that no two rows share */
     uint32_t held_registers;            /* for each element, across a fold */
+    uint32_t most_unrolled, most_repeated; /* elements that compile soon; so in each pass */
     uint32_t shared_bytes, stages, merge_registers;
-    bool is_streamed; /* it keeps no element after the fold */
-    bool may_loop;    /* a block may take several chunks of such a row */
-    bool is_fine;     /* its lengths seldom change, so variants may be many */
+    bool is_streamed;       /* it keeps no element after the fold */
+    bool may_loop;          /* a block may take several chunks of such a row */
+    bool is_fine;           /* its lengths seldom change, so variants may be many */
+    bool is_dear_to_repeat; /* its formula is too long to work out in each pass */
     uint64_t segments;
     uint64_t shares; /* rows that are one row to the caller */
     uint64_t totals_bytes;

@@ -57,12 +57,12 @@ static holder largest_holder(const tiler *t, ptx_strategy strategy)
     bool is_plain = plan->variant.width > 1 && plan->input_bytes == 4 && !plan->variant.is_f64 &&
                     !plan->totals && !t->is_candidate;
 
-    /* Where shared memory is small, a block of twice the threads holds more in its registers. */
+    /* A block of twice the threads holds more in its registers. That serves where shared memory is
+     * small, or a formula is dear to repeat, and it spares a small call a cluster. */
     uint64_t held = is_plain && h.cluster == 1 && h.slots < 2 * t->usual ? h.slots : t->row;
-    if (is_dear_to_repeat(plan) && t->thread_stride == 1 && !t->is_candidate &&
+    if (plan->is_dear_to_repeat && t->thread_stride == 1 && !t->is_candidate &&
         t->row <= 2 * h.block * h.cluster * t->usual)
-        held = most_unrolled(plan) / plan->variant.width;
-    /* It also spares a small call a cluster. */
+        held = plan->most_unrolled / plan->variant.width;
     if (!strategy && (t->row > h.block * h.cluster * held ||
                       (t->row > h.block * t->thin && t->row <= 2 * h.block * t->thin)))
         return (holder){2 * h.block, h.cluster, t->usual};
@@ -78,7 +78,7 @@ static bool suits_small_blocks(const tiler *t, holder h, uint64_t small_block)
     uint64_t staged = small_block * ptx_least(3 * t->usual, most_slots(t, small_block));
 
     return t->thread_stride == 1 && !t->is_candidate && h.cluster > 1 &&
-           !is_dear_to_repeat(t->plan) && t->row > h.cluster * held && t->row <= h.cluster * staged;
+           !t->plan->is_dear_to_repeat && t->row > h.cluster * held && t->row <= h.cluster * staged;
 }
 
 static void form_team(tiler *t, ptx_strategy strategy, holder h)

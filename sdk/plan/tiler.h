@@ -16,7 +16,8 @@ typedef struct tiler {
     bool is_candidate; /* then the load of a thread is set, and no rule adjusts it */
 } tiler;
 
-/* load.c */
+/* load.c. The first sets most_unrolled and is_dear_to_repeat, once the width is known. */
+void ptx_weigh_formula(job_plan *plan);
 uint64_t ptx_usual_elements(const job_plan *plan);
 /* Teams of up to `most_full_team` may have fuller threads than usual. */
 uint64_t ptx_usual_team(const tiler *t, uint64_t most_full_team);
@@ -45,30 +46,10 @@ static inline uint64_t most_cluster_blocks(const job_plan *plan)
     return UINT64_C(1) << (63 - __builtin_clzll(blocks | 1));
 }
 
-/* Whole vectors. f64 takes twice as long to compile, and a series of its own twice that. */
-static inline uint64_t most_unrolled(const job_plan *plan)
-{
-    const formula_facts *f = plan->formula;
-    uint32_t access = (plan->variant.width == 1 ? SCALAR_LINES : 1) + f->is_limited * LIMIT_LINES;
-    uint32_t lines =
-        f->nodes[plan->lead] + access * (1 + __builtin_popcount(plan->streams & plan->inputs));
-
-    lines <<= plan->variant.is_f64 << (f->repeated_nodes[plan->lead] > MOST_CHEAP_REPEATS);
-    return ptx_most(MOST_UNROLLED_LINES / lines & -plan->full_width, plan->full_width);
-}
-
-/* To read a row again is to work such a formula out again, so registers hold all they can. */
-static inline bool is_dear_to_repeat(const job_plan *plan)
-{
-    return plan->formula->repeated_nodes[plan->lead] > MOST_CHEAP_REPEATS &&
-           plan->formula->state_registers <= 2 && plan->held_registers == 1 &&
-           ptx_is_power_of_two(plan->streams & plan->inputs);
-}
-
 static inline uint64_t fullest_slots(const tiler *t)
 {
-    return clamp(most_unrolled(t->plan) / t->plan->variant.width, t->usual,
-                 (3 + is_dear_to_repeat(t->plan)) * t->usual / 2);
+    return clamp(t->plan->most_unrolled / t->plan->variant.width, t->usual,
+                 (3 + t->plan->is_dear_to_repeat) * t->usual / 2);
 }
 
 /* A vector; but pairs have twice the streams, and a narrow norm has threads to spare. */

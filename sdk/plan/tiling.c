@@ -62,6 +62,7 @@ static tiler start(job_plan *plan, uint32_t candidate)
                    !job_has_tiling(job);
     uint32_t width = plan->variant.width =
         (uint8_t)ptx_least(choose_width(plan), is_thin ? thin_elements(plan) : UINT8_MAX);
+    ptx_weigh_formula(plan);
     uint64_t elements = ptx_usual_elements(plan);
     tiler t = {.plan = plan, .threads = usual_threads(plan), .thread_stride = 1, .blocks = 1};
 
@@ -165,9 +166,8 @@ static bool has_fixed_width(const job_plan *plan)
 /* Rounds the slots up to one of two, or four, numbers in each octave. */
 static uint64_t slot_step(const job_plan *plan, uint64_t slots)
 {
-    bool is_short = plan->arguments.columns < USUAL_THREADS;
-    bool is_finer = plan->is_fine ||
-                    (has_full_threads(plan) && (is_short || plan->formula->is_limited)) ||
+    bool is_tight = plan->arguments.columns < USUAL_THREADS || plan->formula->is_limited;
+    bool is_finer = plan->is_fine || (has_full_threads(plan) && is_tight) ||
                     (plan->constants && !plan->variant.folds && slots > USUAL_ELEMENTS / 2);
 
     if (plan->is_fine && has_full_threads(plan))
@@ -184,18 +184,22 @@ static void budget_registers(job_plan *plan)
     uint64_t tile_bytes = ptx_most(1, rows * job_tile_columns(v) * plan->fresh_bytes);
 
     held += v->threads > USUAL_THREADS ? 0 : held / 2;
-    if (held > most_unrolled(plan) || (is_dear_to_repeat(plan) && v->threads <= MOST_THREADS))
-        held = most_unrolled(plan);
+    if (held > plan->most_unrolled || (plan->is_dear_to_repeat && v->threads <= MOST_THREADS))
+        held = plan->most_unrolled;
     v->reloads = plan->variant.folds && (elements > held || plan->totals);
+    /* A loop compiles much sooner. Where vectors keep its code short, a trip may take more. */
+    uint64_t trip = USUAL_ELEMENTS >> (v->width <= 2 || elements <= 2 * USUAL_ELEMENTS);
+    trip = ptx_least(trip, power_above(plan->most_repeated + 1) / 2);
+    if (v->reloads && !plan->totals && elements > 2 * trip)
+        v->trip_slots = ptx_shift_up(trip, v->width);
     /* Two large blocks still fit if they do without spare registers. */
-    v->has_fixed_occupancy =
-        !v->reloads && v->threads == MOST_THREADS && elements == 5 * USUAL_ELEMENTS / 4;
+    v->has_fixed_occupancy = plan->is_dear_to_repeat && !v->reloads && v->threads == MOST_THREADS &&
+                             elements == 5 * USUAL_ELEMENTS / 4;
     v->enough_blocks = (uint8_t)clamp(ptx_divide_up(ENOUGH_BYTES, tile_bytes),
                                       1 + v->has_fixed_occupancy, 2 * MOST_THREADS / v->threads);
 }
 
-/* Each block leaves its totals in the scratch, so where rows are few, larger blocks fill the GPU.
- */
+/* Each block leaves totals in the scratch, so where rows are few, larger blocks fill the GPU. */
 static void grow_blocks(job_plan *plan)
 {
     job_variant *v = &plan->variant;
@@ -244,7 +248,8 @@ static ptxrt_status tile(job_plan *plan, uint32_t candidate)
     /* A weight's width does not change, nor does a head's. */
     bool is_exact = (plan->constants || plan->formula->paired_count) && v->width > 1 &&
                     t.row % (t.row_threads * t.slots * t.blocks) == 0;
-    if (!is_given)
+    /* Guards cost a long formula little, and let its loop take every slot. */
+    if (!is_given && !(v->trip_slots && plan->most_repeated < USUAL_ELEMENTS / 2))
         v->full_slots = (uint8_t)(plan->is_fine || is_exact ? t.slots : t.slots - step);
     return PTXRT_OK;
 }

@@ -65,26 +65,17 @@ ptxrt_status ptx_plan_add_totals(const job_plan *plan)
     uint64_t offset = shared->start;
     ptx_scratch scratch = {0, offset + plan->totals_bytes,
                            ptx_most(shared->end, offset + plan->totals_bytes)};
-    ptx_job job = {plan->job->name,
-                   ptx_add_totals,
-                   specs,
-                   .axes = 1,
-                   .scratch = &scratch,
-                   .is_untuned = true,
-                   .options = {plan->job->options[0]}};
+    ptx_job job = {plan->job->name, ptx_add_totals, specs, .axes = 1, .scratch = &scratch};
     ptxrt_operand views[2 * TOTALS_A_LAUNCH];
+    uint32_t dtype = plan->variant.is_f64 ? PTXRT_F64 : PTXRT_F32;
     int64_t rows = (int64_t)a->group_step, columns = a->columns;
 
+    job.is_untuned = true;
+    job.options[0] = plan->job->options[0];
     FOR_EACH_BIT (i, columns ? plan->totals : 0) {
         ptxrt_operand *view = &views[job.operand_count];
-        view[0] = (ptxrt_operand){PTXRT_GIVEN,
-                                  plan->variant.is_f64 ? PTXRT_F64 : PTXRT_F32,
-                                  2,
-                                  true,
-                                  offset,
-                                  rows * columns,
-                                  {rows, columns},
-                                  {columns, 1}};
+        view[0] = (ptxrt_operand){PTXRT_GIVEN,    dtype,           2,           true, offset,
+                                  rows * columns, {rows, columns}, {columns, 1}};
         view[1] = (ptxrt_operand){
             PTXRT_GIVEN, plan->variant.operands[i].dtype,        1, false, a->addresses[i], columns,
             {columns},   {a->column_strides[i] / plan->bytes[i]}};

@@ -77,7 +77,7 @@ typedef struct job_variant {
     uint16_t rotates : 1;
     uint16_t has_fixed_occupancy : 1; /* the grid counts on `enough_blocks` */
     uint16_t is_narrow : 1;           /* its sizes and strides fit 32 bits */
-    uint16_t unused : 5;
+    uint16_t trip_slots : 5;          /* of a loop in each pass; 0 where all are unrolled */
     operand_variant operands[PTX_JOB_OPERANDS];
     stage_variant stages[MOST_STAGES];
 } job_variant;

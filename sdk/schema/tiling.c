@@ -6,15 +6,8 @@
 
 const char *const ptx_strategy_names[] = {"auto", "warp", "block", "cluster", "split", NULL};
 
-/* One item of a `tiling`, in which 0 or a missing item leaves the choice to the SDK. */
-typedef struct tiling_item {
-    const char *name;
-    int32_t least, most;
-    bool is_power_of_two;
-} tiling_item;
-
-static ptxrt_status check_items(ptxrt_host *host, const ptxrt_attribute *tiling,
-                                const tiling_item *items, uint32_t count)
+ptxrt_status ptx_check_tiling(ptxrt_host *host, const ptxrt_attribute *tiling,
+                              const ptx_tiling_item *items, uint32_t count)
 {
     if (tiling->count > count)
         return ptx_refuse(host, PTXRT_INVALID, "tiling has %u items, but takes at most %u",
@@ -32,44 +25,20 @@ static ptxrt_status check_items(ptxrt_host *host, const ptxrt_attribute *tiling,
     return PTXRT_OK;
 }
 
-static uint32_t item(const ptxrt_attribute *tiling, uint32_t i)
+uint32_t ptx_tiling_or(const ptxrt_attribute *tiling, uint32_t item, uint32_t automatic)
 {
-    return i < tiling->count ? (uint32_t)tiling->items[i] : 0;
+    return item < tiling->count && tiling->items[item] ? (uint32_t)tiling->items[item] : automatic;
 }
 
 ptxrt_status ptx_check_map_tiling(ptxrt_host *host, const ptxrt_attribute *tiling)
 {
-    static const tiling_item items[] = {{"threads", 32, 512, true}, {"vectors", 1, 8, true}};
+    static const ptx_tiling_item items[] = {{"threads", 32, 512, true}, {"vectors", 1, 8, true}};
 
-    return check_items(host, tiling, items, 2);
+    return ptx_check_tiling(host, tiling, items, 2);
 }
 
 ptx_tiling ptx_map_tiling(const ptxrt_attribute *tiling)
 {
-    return (ptx_tiling){.threads = item(tiling, 0), .loads = item(tiling, 1)};
-}
-
-ptxrt_status ptx_check_reduce_tiling(ptxrt_host *host, const ptxrt_attribute *block_size,
-                                     const ptxrt_attribute *tiling)
-{
-    static const tiling_item items[] = {{"threads", 1, 1024, true},
-                                        {"loads", 1, 8, true},
-                                        {"parts", 1, 1 << 20, false},
-                                        {"blocks", 1, 8, true}};
-    int64_t threads = block_size->integer;
-
-    if (threads && !(ptx_is_power_of_two(threads) && threads >= 32 && threads <= 1024))
-        return ptx_refuse(
-            host, PTXRT_INVALID,
-            "block_size is %" PRId64 ", but must be 0 or a power of two from 32 to 1024", threads);
-    return check_items(host, tiling, items, 4);
-}
-
-ptx_tiling ptx_reduce_tiling(const ptxrt_attribute *block_size, const ptxrt_attribute *tiling)
-{
-    return (ptx_tiling){.threads = (uint32_t)block_size->integer,
-                        .row_threads = item(tiling, 0),
-                        .loads = item(tiling, 1),
-                        .parts = item(tiling, 2),
-                        .blocks = item(tiling, 3)};
+    return (ptx_tiling){.threads = ptx_tiling_or(tiling, 0, 0),
+                        .loads = ptx_tiling_or(tiling, 1, 0)};
 }

@@ -93,9 +93,11 @@ static void follow_forward(formula_trace *trace)
             const node_facts *used = facts_of(trace, ir_use(g, node, i));
             own->varies |= used->varies;
             own->ready = (uint8_t)ptx_most(own->ready, used->ready);
+            own->shown |= ir_is(node, IR_HIDE) ? 0 : used->shown;
         }
         uint32_t operand = is_read || is_row_read ? 1U << node->number : 0;
         own->varies |= operand;
+        own->shown |= node->operand_count && is_read ? 0 : operand;
         facts->reads |= operand;
         *(is_read ? &plain_reads : &facts->tables) |= operand;
         if (is_numbered || ir_is(node, IR_HIDE) || ir_is(node, IR_NEAR_STATE) ||
@@ -134,6 +136,7 @@ static void follow_outputs(formula_trace *trace)
         facts->writes |= 1U << i;
         facts->late_writes |= (uint32_t)(value->ready || row->ready) << i;
         facts->varies[i] = value->varies | row->varies;
+        facts->shown_reads |= value->shown;
         value->needs |= 1U << facts->folds;
         row->needs |= 1U << facts->folds;
     }

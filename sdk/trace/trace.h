@@ -8,7 +8,7 @@
 
 enum { MOST_TERMS = 144, MOST_PAIRED = 4, MOST_HELD = 16, MOST_ROW_READS = 16 };
 /* Beside the operands that a value varies with: it varies along the row whatever they do. */
-enum { BY_COLUMN = 1 << PTX_JOB_OPERANDS, MOST_CHEAP_REPEATS = 8 };
+enum { BY_COLUMN = 1 << PTX_JOB_OPERANDS };
 /* What needs a node: bit i for the terms of fold i, the next bit for the outputs, and these. */
 enum { FOR_ADDRESSES = 2 << PTX_JOB_FOLDS, FOR_REDUCERS = 4 << PTX_JOB_FOLDS };
 enum { FOR_ANY = 2 * FOR_REDUCERS - 1 };
@@ -38,6 +38,7 @@ typedef struct held_value {
 typedef struct formula_facts {
     uint32_t reads, writes, tables;
     uint32_t folded_reads;             /* the reads that a fold needs */
+    uint32_t shown_reads;              /* those that an output shows even where they are not live */
     uint32_t row_reads;                /* those that must be the same for a whole row */
     uint32_t late_writes;              /* the writes that wait for a fold */
     uint32_t varies[PTX_JOB_OPERANDS]; /* by output: the reads that reach it with no fold */
@@ -64,6 +65,7 @@ typedef struct traced_term {
 /* By a node's id. */
 typedef struct node_facts {
     uint32_t varies; /* the reads that reach it with no fold between, and BY_COLUMN */
+    uint32_t shown;  /* those that do so with nothing to hide them where they are not live */
     uint32_t needs;
     uint8_t ready; /* how many folds it waits for */
 } node_facts;

@@ -12,8 +12,7 @@
 
 bool ptx_is_given(const ptx_element *e, int operand);
 uint32_t ptx_dtype_of(const ptx_element *e, int operand);
-/* What floats are read as: f64 if the first operand or an output is or the job says so, else f32.
- */
+/* What floats are read as: f64 if the first operand, an output or the job is, and else f32. */
 ptx_type ptx_float_type(const ptx_element *e);
 
 /* A ptx_real in the job's own arguments, in that type. */

@@ -98,19 +98,20 @@ extern const char *const ptx_strategy_names[];
 #define PTX_TILING_SPEC \
     PTX_TILING_OF("threads a row in each block, loads a thread, blocks a cluster")
 #define PTX_MAP_TILING_SPEC PTX_TILING_OF("threads a block, vectors a thread")
-#define PTX_REDUCE_TILING_SPECS \
-    {"block_size", "Threads a block: 0 for automatic, or a power of two from 32 to 1024", \
-     .type = PTXRT_ATTRIBUTE_INT}, \
-    PTX_TILING_OF("threads along the axis in each block, loads a thread, parts an output, " \
-                  "blocks a cluster")
 /* clang-format on */
 
-/* The checks of the last two, for validate(), and what they force. */
+/* In a `tiling`, 0 or a missing item leaves the choice to the SDK. */
+typedef struct ptx_tiling_item {
+    const char *name;
+    int32_t least, most;
+    bool is_power_of_two;
+} ptx_tiling_item;
+ptxrt_status ptx_check_tiling(ptxrt_host *host, const ptxrt_attribute *tiling,
+                              const ptx_tiling_item *items, uint32_t count);
+uint32_t ptx_tiling_or(const ptxrt_attribute *tiling, uint32_t item, uint32_t automatic);
+/* The check of a map's, for validate(), and what it forces. */
 ptxrt_status ptx_check_map_tiling(ptxrt_host *host, const ptxrt_attribute *tiling);
 ptx_tiling ptx_map_tiling(const ptxrt_attribute *tiling);
-ptxrt_status ptx_check_reduce_tiling(ptxrt_host *host, const ptxrt_attribute *block_size,
-                                     const ptxrt_attribute *tiling);
-ptx_tiling ptx_reduce_tiling(const ptxrt_attribute *block_size, const ptxrt_attribute *tiling);
 
 /* A map over the call's operands, in schema order, with the formula that PTX_JOB_PLUGIN gives its
  * kernel. Its first option is the kernel's index. */
