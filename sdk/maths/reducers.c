@@ -35,8 +35,10 @@ static ptx_state lift_one_column(const ptx_batch *batch, const ptx_reducer *self
 
     for (int i = 0; i <= last; i++)
         bits |= (uint32_t)batch->offsets[i];
-    ptx_value is_here =
-        ptx_le(ptx_sub(gap, batch->offsets[0]), batch->offsets[last] - batch->offsets[0]);
+    int span = (int)(batch->offsets[last] - batch->offsets[0]);
+    ptx_value is_here = ptx_le(ptx_sub(gap, batch->offsets[0]), span);
+    is_here =
+        ptx_and(is_here, last ? PTX_ALWAYS : batch->is_live[0]); /* an identity needs no code */
     ptx_value picked = ptx_variable(ptx_constant(gap.writer, batch->values.at[0].type, 0));
     PTX_IF (ptx_and(is_here, ptx_eq(ptx_and(offset, ~bits), 0)))
         ptx_set(picked, pick(batch, 0, last, offset));

@@ -27,8 +27,8 @@ static uint32_t loaded_registers(const job_plan *plan)
 uint32_t ptx_plan_registers(const job_plan *plan)
 {
     const job_variant *v = &plan->variant;
-    uint32_t elements = v->slots * v->width, loaded = loaded_registers(plan);
-    uint32_t working = plan->formula->temporary_registers, registers;
+    uint32_t elements = v->slots * v->width, loaded = loaded_registers(plan), registers;
+    uint32_t working = plan->formula->temporary_registers, trip = v->trip_slots * v->width;
 
     if (plan->totals)
         registers = 20 + 2 * working + loaded + 3 * elements / 4 +
@@ -39,7 +39,7 @@ uint32_t ptx_plan_registers(const job_plan *plan)
                      : loaded ? 0
                               : 2 * v->rounds);
     else if (v->reloads)
-        registers = (v->trip_slots ? 34 + 2 * working : 44 + 4 * working) + loaded;
+        registers = (trip ? 28 + trip * (working + 3) / 8 : 44 + 4 * working) + loaded;
     else if (v->folds)
         registers = 22 + working + (loaded ? loaded / 8 : elements / 8) +
                     4 * (uint32_t)ptx_most(elements * plan->held_registers, loaded) / 5;
