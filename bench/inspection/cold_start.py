@@ -19,6 +19,13 @@ MOST_OF_TRITON, MOST_OF_SOFTMAX, MOST_WRITING_MS = 0.7, 3, 10
 BATCHES = (1, 2, 3, 4, 8, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 PLAIN, EMPTY = "softmax x=bf16:32768x4096", "softmax x=bf16:0x4096"
 LISTS = (cli.TOP / ".ci/calls", cli.TOP / "bench/layouts.txt", "sampling")
+# The longest code that is known of these kernels.
+DEAR = (
+    "attention q=bf16:1x1x64x64 k=bf16:1x4096x8x64 v=bf16:1x4096x8x64 lengths=i32:1 sink=bf16:64",
+    "causal_softmax x=f16:21x2589x2589 mask=f16:21x1x2589 scale=0.125",
+    "linear x=f32:8x4096 weight=u8:128256x2304 norm_weight=f32:4096 format=q4_k",
+    "softmax x=bf16:1024x200019 softcap=30",
+)
 # Of each entry's longest variants, so many are compiled.
 LONGEST, REPEATS = 2, 3
 
@@ -98,7 +105,7 @@ def dearest(study: Study) -> Iterator[str]:
     """Writing is what `ptxrt emit` takes for the longest variant's call, beyond an empty call."""
     listed = (call for name in LISTS for call in cli.listed_calls(str(name)))
     built_in = (call for call in listed if ".formula" not in call[0])
-    calls = study.chosen([*map(shlex.join, built_in), *_examples(study)])
+    calls = study.chosen([*map(shlex.join, built_in), *_examples(study), *DEAR])
     (plain,) = _variants(study, [PLAIN])["softmax"]
     columns = ("Lines of PTX", "Writing, ms", "Compiling, ms", "A plain softmax, ms", "Ratio")
     yield heading("Kernel", *columns, "Call")
