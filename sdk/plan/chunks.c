@@ -22,11 +22,13 @@ void ptx_tile_chunks(tiler *t)
     const job_plan *plan = t->plan;
     const ptx_tiling *forced = &plan->job->forced;
     uint64_t team = ptx_usual_team(t, forced->loads ? 0 : t->threads / t->thread_stride),
-             most = most_row_threads(t, team);
+             most = most_row_threads(t, team), rows = power_above(plan->arguments.rows);
 
     t->row_threads =
         forced->row_threads ? ptx_least(forced->row_threads, t->threads) : ptx_least(team, most);
     t->thread_stride = clamp(t->threads / t->row_threads, 1, t->thread_stride);
+    if (plan->segments > 1 && !forced->threads && !t->is_candidate) /* so that no team is idle */
+        t->threads = clamp(rows * t->row_threads, LEAST_THREADS, t->threads);
 
     uint64_t slots = t->row_threads == team ? fullest_slots(t) : t->usual;
     /* Rounds share a constant operand's loads, and slots do not. */

@@ -153,10 +153,9 @@ static ptxrt_status add_launches(job_plan *plan, uint32_t candidate)
     uint64_t shared_bytes = ptx_plan_shared_bytes(plan);
     if (shared_bytes > plan->limits->shared_bytes_per_block ||
         shared_bytes - plan->shared_bytes > STATIC_SHARED_BYTES)
-        return ptx_refuse(
-            plan->host, PTXRT_UNSUPPORTED,
-            "this tiling needs %llu bytes of shared memory, more than a block may have",
-            (unsigned long long)shared_bytes);
+        return ptx_refuse(plan->host, PTXRT_UNSUPPORTED,
+                          "this tiling needs %llu bytes of shared memory, more than a block has",
+                          (unsigned long long)shared_bytes);
     plan->scratch_bytes = plan->totals_bytes;
     if (plan->variant.folds && (plan->arguments.parts > 1 || plan->shares > 1 ||
                                 plan->job->strategy == PTX_STRATEGY_SPLIT))

@@ -157,9 +157,8 @@ static uint64_t lay_out(const job_plan *plan, uint32_t i, job_route *route, stag
     if (!is_across) {
         *route = ROUTE_ROWS;
         o->pitch = (uint16_t)bytes;
-        uint64_t asked =
-            ptx_least(v->row_threads, PTX_WARP / ptx_least(v->thread_stride, PTX_WARP)) * v->width *
-            bytes;
+        uint64_t asked = ptx_least(v->row_threads, ptx_shift_up(PTX_WARP, v->thread_stride)) *
+                         ptx_most(v->width * bytes, o->is_ragged * BANK_BYTES);
         o->extent = (uint16_t)whole_vectors(pad(job_tile_columns(v) * bytes + slack, asked));
         return (uint64_t)o->extent * job_tile_rows(v) + o->is_ragged * job_tile_rows(v) / 8;
     }

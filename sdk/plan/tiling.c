@@ -163,11 +163,13 @@ static bool has_fixed_width(const job_plan *plan)
             !plan->job->is_invariant && !plan->formula->is_limited);
 }
 
-/* Rounds the slots up to one of two, or four, numbers in each octave. */
+/* Rounds the slots up to one of two numbers in each octave, or four where issue slots are tight. */
 static uint64_t slot_step(const job_plan *plan, uint64_t slots)
 {
-    bool is_tight = plan->arguments.columns < USUAL_THREADS || plan->formula->is_limited;
-    bool is_finer = plan->is_fine || (has_full_threads(plan) && is_tight) ||
+    bool is_tight = plan->formula->is_limited && plan->bytes[plan->lead] <= 2 &&
+                    !plan->job->is_invariant && plan->arguments.rows >= LEAST_FINE_ROWS;
+    bool is_finer = plan->is_fine || is_tight ||
+                    (has_full_threads(plan) && plan->arguments.columns < USUAL_THREADS) ||
                     (plan->constants && !plan->variant.folds && slots > USUAL_ELEMENTS / 2);
 
     if (plan->is_fine && has_full_threads(plan))

@@ -46,13 +46,12 @@ ptx_type ptx_float_type(const ptx_element *e)
 
 ptx_value ptx_round_to(ptx_value value, uint32_t dtype)
 {
-    /* A bf16 above a zero is an f32 as it stands. */
-    ptx_packed packed =
-        ptx_pack(dtype, (ptx_value[]){ptx_constant(value.writer, value.type, 0), value}, 2);
+    ptx_value pair[] = {ptx_constant(value.writer, value.type, 0), value};
+    ptx_packed packed = ptx_pack(dtype, pair, 2);
 
-    return ptx_convert(dtype == PTXRT_BF16 ? ptx_reinterpret(packed.words[0], PTX_F32)
-                                           : ptx_unpack_one(&packed, 1),
-                       value.type);
+    if (dtype == PTXRT_BF16) /* which, above a zero, is an f32 as it stands */
+        return ptx_convert(ptx_reinterpret(packed.words[0], PTX_F32), value.type);
+    return ptx_convert(ptx_unpack_one(&packed, 1), value.type);
 }
 
 static ir_node read_of(ptx_element *e, ir_code code, int operand)

@@ -47,6 +47,7 @@ static const struct {
     {&norm, "layer_norm x=$:171x777 weight=f32:777 bias=f32:777"},
     {&reduction, "reduce_var x=$:33x4096 axis=1"},
     {&reduction, "reduce_var x=$:1031x130 axis=0"},
+    {&reduction, "reduce_var x=$:50x3x32x32 axis=0,2,3"},
     {&reduction, "reduce_argmax x=$:2051x64 axis=1"},
     {&reduction, "reduce_logsumexp x=$:2x70001 axis=1"},
 };
