@@ -6,10 +6,7 @@
 
 enum { ASYNC_STORE_VERSION = 81, MBARRIER_BYTES = 8 };
 
-static ptx_value address_of(ptx_place place)
-{
-    return ptx_add(place.address, place.offset);
-}
+#define address_of(place) ptx_add((place).address, (place).offset)
 
 static void run(ptx_writer *w, const char *operation)
 {

@@ -4,7 +4,6 @@
 #include <ptxrt/sdk/maths.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
-
 enum { F64_FRACTION_BITS = 52, F64_BIAS = 1023 };
 
 double ptx_lowest(ptx_type type)
@@ -103,7 +102,7 @@ static ptx_value log_f64(ptx_value x)
     ptx_value n = ptx_shr(ptx_sub(bits, root_half_bits), F64_FRACTION_BITS);
     ptx_value m = ptx_reinterpret(ptx_sub(bits, ptx_shl(n, F64_FRACTION_BITS)), PTX_F64);
     ptx_value below = ptx_sub(m, 1);
-    ptx_value ratio = ptx_div(below, ptx_add(m, 1));
+    ptx_value ratio = ptx_mul(below, ptx_reciprocal(ptx_add(m, 1)));
     ptx_value log_m =
         ptx_mul(ratio, ptx_polynomial(ptx_mul(ratio, ratio), series, COUNT_OF(series)));
     n = ptx_select(is_subnormal, ptx_sub(n, 64), n);
@@ -123,7 +122,16 @@ ptx_value ptx_log(ptx_value x)
 
 ptx_value ptx_reciprocal(ptx_value x)
 {
-    return ptx_apply(x.type == PTX_F64 ? "reciprocal" : "quick_reciprocal", x);
+    if (x.type != PTX_F64)
+        return ptx_apply("quick_reciprocal", x);
+    /* Newton's steps, at a scale that is not subnormal. ptxas's own routine is slow to compile. */
+    ptx_value scale =
+        ptx_select(ptx_lt(ptx_abs(x), 1), 0x1p99, ptx_constant(x.writer, x.type, 0x1p-99));
+    ptx_value y = ptx_mul(x, scale), rough = ptx_apply("quick_reciprocal", y);
+    ptx_value miss = ptx_fma(ptx_neg(y), rough, 1),
+              r = ptx_fma(ptx_fma(miss, miss, miss), rough, rough);
+    r = ptx_fma(ptx_fma(ptx_neg(y), r, 1), r, r);
+    return ptx_mul(ptx_select(ptx_is_nan(miss), rough, r), scale);
 }
 
 ptx_value ptx_sqrt(ptx_value x)

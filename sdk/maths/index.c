@@ -63,18 +63,13 @@ static void turn_round(ptx_dimension *dimension, uint64_t *addresses)
     }
 }
 
-/* Subtracting 1 wraps a stride of 0 round to the largest. */
-static bool lies_inside(const ptx_dimension *a, const ptx_dimension *b, int lead)
-{
-    return (uint64_t)a->strides[lead] - 1 < (uint64_t)b->strides[lead] - 1;
-}
-
 void ptx_dimensions_sort(ptx_dimension *dimensions, int count, uint64_t *addresses, int lead)
 {
     for (int i = 0; i < count; i++) {
         if (dimensions[i].strides[lead] < 0)
             turn_round(&dimensions[i], addresses);
-        for (int j = i; j > 0 && lies_inside(&dimensions[j], &dimensions[j - 1], lead); j--) {
+        uint64_t stride = (uint64_t)dimensions[i].strides[lead] - 1; /* so 0 is the largest */
+        for (int j = i; j > 0 && stride < (uint64_t)dimensions[j - 1].strides[lead] - 1; j--) {
             ptx_dimension moved = dimensions[j];
             dimensions[j] = dimensions[j - 1];
             dimensions[j - 1] = moved;

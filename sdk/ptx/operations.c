@@ -85,7 +85,7 @@ const ir_operation ptx_ir_operations[] = {
     {"reciprocal", "tt", FLOAT("rcp.rn.$t $0, $1"), 0},
     {"quick_exp2", "ff", ONLY("ex2.approx.ftz.f32 $0, $1"), 0},
     {"quick_log2", "ff", ONLY("lg2.approx.ftz.f32 $0, $1"), 0},
-    {"quick_reciprocal", "ff", ONLY("rcp.approx.ftz.f32 $0, $1"), 0},
+    {"quick_reciprocal", "tt", FLOAT("rcp.approx.ftz.$t $0, $1"), 0},
     {"quick_rsqrt", "ff", ONLY("rsqrt.approx.ftz.f32 $0, $1"), 0},
     {"max_or_nan", "fff", ONLY("max.NaN.f32 $0, $1, $2"), IR_COMMUTES},
     {"min_or_nan", "fff", ONLY("min.NaN.f32 $0, $1, $2"), IR_COMMUTES},

@@ -54,9 +54,23 @@ START_TEST(a_function)
 }
 END_TEST
 
+static const double ends[] = {DBL_TRUE_MIN, DBL_MIN / 3, DBL_MIN, DBL_MAX, 1 + DBL_EPSILON};
+
+START_TEST(f64_reciprocal_reaches_both_ends)
+{
+    test_call *call = call_new("apply x=f64:%d function=reciprocal", COUNT_OF(ends));
+
+    for (int i = 0; i < COUNT_OF(ends); i++)
+        tensor_set(call_tensor(call, "x"), i, ends[i]);
+    call_run(call, device_at(0));
+    for (int i = 0; i < COUNT_OF(ends); i++)
+        ck_assert(tensor_get(call_tensor(call, "y"), i) == 1 / ends[i]);
+    call_free(call);
+}
+END_TEST
+
 START_TEST(f64_log_reaches_both_ends)
 {
-    static const double ends[] = {DBL_TRUE_MIN, DBL_MIN / 3, DBL_MIN, DBL_MAX, 1 + DBL_EPSILON};
     test_call *call = call_new("apply x=f64:%d function=log", COUNT_OF(ends));
 
     for (int i = 0; i < COUNT_OF(ends); i++)
@@ -147,6 +161,7 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(all, a_function, 0, 2 * COUNT_OF(functions));
     tcase_add_test(all, f64_log_reaches_both_ends);
+    tcase_add_test(all, f64_reciprocal_reaches_both_ends);
     tcase_add_loop_test(all, half_types_round_to_even, 0, 4);
     tcase_add_loop_test(all, division_is_exact, 0, COUNT_OF(divisors));
     tcase_add_loop_test(all, threads_work_together, 0, 3);
