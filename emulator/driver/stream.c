@@ -146,6 +146,9 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *owner)
 
     ENTER(is_default ? NEEDS_CONTEXT : NEEDS_INIT);
     REQUIRE(owner);
+    for (const capture *each = captures; each && !is_default; each = each->next)
+        if (each->stream == stream && each->is_invalid)
+            return refuse(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the stream's capture has failed");
     *owner = now.context;
     return is_default ? CUDA_SUCCESS : find_owner(stream, STREAM, owner);
 }

@@ -201,10 +201,14 @@ ptxrt_status context_enter(ptxrt_device *device, CUstream stream, visit *stay)
 
     TRY(begin_visit(device, stay, &current));
     CUcontext wanted = current;
-    if (!is_default)
-        TRY(DRIVER_CALL(device->api, cuStreamGetCtx, stream, &wanted));
+    CUresult asked = is_default ? CUDA_SUCCESS : device->api->cuStreamGetCtx(stream, &wanted);
+    /* A stream whose capture went wrong does not tell its context, yet that capture must end. */
+    if (asked == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+        wanted = current;
+    else if (asked != CUDA_SUCCESS)
+        return driver_check(device->api, asked, "cuStreamGetCtx");
     if (wanted && wanted != stay->life->context)
-        return enter_other(stay, current, wanted, !is_default);
+        return enter_other(stay, current, wanted, !is_default && asked == CUDA_SUCCESS);
     return enter_primary(stay, current);
 }
 

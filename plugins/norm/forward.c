@@ -126,7 +126,8 @@ static ptx_value rough_mean(ptx_element *e, ptx_value x, ptx_value share, ptx_va
         rough = ptx_select(ptx_lt(*size, 1), plain, rough);
     }
     /* Its roundings may have taken it past every element. */
-    return ptx_larger_or_nan(ptx_smaller_or_nan(rough, *size), ptx_neg(*size));
+    rough = ptx_smaller_or_nan(rough, *size);
+    return ptx_larger_or_nan(rough, ptx_neg(*size));
 }
 
 /* After a rough mean, a second fold takes the deviations from that at a scale near 1, and their sum

@@ -8,9 +8,10 @@ static ptx_place buffer_of(const job_walk *walk, int operand)
                     walk_stage(walk, operand)->buffer * PTX_VECTOR_BYTES);
 }
 
+/* Not ptx_streamed(): keeping loads out of the L1 costs an H200 up to a tenth of its speed. */
 static ptx_place in_chunk(const job_walk *walk, int operand, ptx_value row_address)
 {
-    return ptx_streamed(ptx_add(row_address, walk->shifts[operand]));
+    return ptx_global(ptx_add(row_address, walk->shifts[operand]));
 }
 
 static ptx_place in_phase(const job_walk *walk, int operand, ptx_place shared, ptx_place global)
@@ -38,14 +39,8 @@ static ptx_place own_row_start(const job_walk *walk, int operand, int round)
     const walk_row *row = &walk->rows[round];
     ptx_place global = in_chunk(walk, operand, row->addresses[operand]);
 
-    if (o->route < ROUTE_ROWS) {
-        /* Narrow loads share their sectors, and a constant operand or a table is read by many
-         * blocks. */
-        global.space = o->is_vector && !o->is_constant && !(walk->trace.facts.tables >> operand & 1)
-                           ? PTX_STREAMED
-                           : PTX_GLOBAL;
+    if (o->route < ROUTE_ROWS)
         return global;
-    }
     ptx_place buffer = buffer_of(walk, operand);
     if (o->route == ROUTE_ROWS) {
         /* The padding is made for neighbouring rows, which rotated teams' are not. Ragged rows
@@ -172,7 +167,7 @@ static void move_some_lines(const job_walk *walk, int operand, ptx_run run, ptx_
 
     run.bytes = ptx_mul(are_rows ? columns : rows, walk_bytes(walk, operand));
     run.lane = ptx_and(ptx_special(walk->w, "tid.x"), run.lanes - 1);
-    run.global = ptx_streamed(ptx_fma(ptx_convert(first, PTX_U64), stride, origin.address));
+    run.global = ptx_global(ptx_fma(ptx_convert(first, PTX_U64), stride, origin.address));
     shared = ptx_step(are_rows ? shared : in_phase(walk, operand, shared, origin), first, pitch);
     for (int line = 0; line < lines; line += step) {
         run.shared =

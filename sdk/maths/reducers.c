@@ -30,17 +30,15 @@ static ptx_state lift_one_column(const ptx_batch *batch, const ptx_reducer *self
 {
     ptx_value gap = ptx_sub(ptx_convert(self->parameters[0], PTX_U64), batch->first_column);
     ptx_value offset = ptx_convert(gap, PTX_U32);
-    int last = batch->values.count - 1, span = (int)(batch->offsets[last] - batch->offsets[0]);
+    int last = batch->values.count - 1;
     uint32_t bits = 0;
 
     for (int i = 0; i <= last; i++)
         bits |= (uint32_t)batch->offsets[i];
-    ptx_value is_here = last ? PTX_ALWAYS : batch->is_live[0]; /* so an identity takes no code */
-    is_here = ptx_and(is_here, ptx_le(ptx_sub(gap, batch->offsets[0]), span));
-    ptx_value picked = ptx_variable(ptx_constant(gap.writer, batch->values.at[0].type, 0));
-    PTX_IF (ptx_and(is_here, ptx_eq(ptx_and(offset, ~bits), 0)))
-        ptx_set(picked, pick(batch, 0, last, offset));
-    return (ptx_state){1, {picked}};
+    ptx_value is_here =
+        ptx_le(ptx_sub(gap, batch->offsets[0]), batch->offsets[last] - batch->offsets[0]);
+    is_here = ptx_and(is_here, ptx_eq(ptx_and(offset, ~bits), 0));
+    return (ptx_state){1, {ptx_select(is_here, pick(batch, 0, last, offset), 0)}};
 }
 
 ptx_reducer ptx_gather_reducer(ptx_value column)

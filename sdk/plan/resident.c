@@ -19,6 +19,9 @@ static uint64_t most_slots(const tiler *t, uint64_t threads)
         (plan->limits->shared_bytes_per_block - partials) / (threads * ptx_most(1, bytes));
     uint64_t elements = ptx_least(room, MOST_THREAD_ELEMENTS >> plan->variant.is_f64);
 
+    /* Past this, element by element, a lone block is slower than a second read. */
+    if (plan->variant.width == 1 && t->thread_stride == 1 && !plan->job->is_invariant)
+        elements = ptx_least(elements, 3 * USUAL_ELEMENTS);
     if (plan->totals)
         elements = ptx_least(elements, 2 * ptx_usual_elements(plan));
     return ptx_most(t->usual,
@@ -46,6 +49,13 @@ static void narrow(tiler *t)
         t->thread_stride /= 2;
 }
 
+/* So few rows are soonest done by a cluster of small blocks each. */
+static bool spreads(const tiler *t)
+{
+    return t->thin && t->cluster > 1 && t->thread_stride == 1 && !t->plan->totals &&
+           t->plan->arguments.rows * t->cluster <= t->plan->limits->multiprocessors;
+}
+
 static holder largest_holder(const tiler *t, ptx_strategy strategy)
 {
     const job_plan *plan = t->plan;
@@ -63,18 +73,18 @@ static holder largest_holder(const tiler *t, ptx_strategy strategy)
     if (plan->is_dear_to_repeat && t->thread_stride == 1 && !t->is_candidate &&
         t->row <= 2 * h.block * h.cluster * t->usual)
         held = plan->most_unrolled / plan->variant.width;
-    if (!strategy && (t->row > h.block * h.cluster * held ||
-                      (t->row > h.block * t->thin && t->row <= 2 * h.block * t->thin)))
+    if (!strategy &&
+        (t->row > h.block * h.cluster * held ||
+         (t->row > h.block * t->thin && t->row <= 2 * h.block * t->thin && !spreads(t))))
         return (holder){2 * h.block, h.cluster, t->usual};
     return h;
 }
 
-/* Past what registers hold beside the row's own values, small blocks do as well as large ones. */
+/* Past what their registers hold, small blocks that stage a row are still faster than large ones.
+ */
 static bool suits_small_blocks(const tiler *t, holder h, uint64_t small_block)
 {
-    const ptx_job *job = t->plan->job;
-    bool has_values = t->plan->used & ~t->plan->streams & ~t->plan->totals || job->is_invariant;
-    uint64_t held = (has_values ? 3 * small_block / 2 : h.block) * t->usual;
+    uint64_t held = 3 * small_block / 2 * t->usual;
     uint64_t staged = small_block * ptx_least(3 * t->usual, most_slots(t, small_block));
 
     return t->thread_stride == 1 && !t->is_candidate && h.cluster > 1 &&
@@ -100,7 +110,8 @@ static void form_team(tiler *t, ptx_strategy strategy, holder h)
         team = ptx_most(h.block, power_above(ptx_divide_up(t->row, ptx_most(h.slots, 1))));
     if (team > h.block || strategy == PTX_STRATEGY_CLUSTER)
         t->blocks =
-            clamp(ptx_shift_up(team, t->thread_stride > 1 ? h.block : t->threads), 2, h.cluster);
+            clamp(ptx_shift_up(team, t->thread_stride > 1 ? h.block : t->threads >> spreads(t)), 2,
+                  h.cluster);
     t->row_threads = ptx_shift_up(team, t->blocks);
     t->slots = ptx_shift_up(t->row, team);
 }

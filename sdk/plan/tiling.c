@@ -195,8 +195,9 @@ static void budget_registers(job_plan *plan)
     if (v->reloads && !plan->totals && elements > 2 * trip)
         v->trip_slots = ptx_shift_up(trip, v->width);
     /* Two large blocks still fit if they do without spare registers. */
-    v->has_fixed_occupancy = plan->is_dear_to_repeat && !v->reloads && v->threads == MOST_THREADS &&
-                             elements == 5 * USUAL_ELEMENTS / 4;
+    bool is_just_over = plan->is_dear_to_repeat && elements == 5 * USUAL_ELEMENTS / 4;
+    v->has_fixed_occupancy =
+        v->threads == MOST_THREADS && (v->trip_slots ? v->width > 2 : is_just_over);
     v->enough_blocks = (uint8_t)clamp(ptx_divide_up(ENOUGH_BYTES, tile_bytes),
                                       1 + v->has_fixed_occupancy, 2 * MOST_THREADS / v->threads);
 }

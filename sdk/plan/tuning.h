@@ -1,5 +1,5 @@
-/* The tuning numbers of every job. They follow from other libraries' published choices and from
- * arithmetic on an H100's limits; `ptxrt tune` tries the candidates on a real GPU. */
+/* The tuning numbers of every job. They follow from arithmetic on an H100's limits, checked by
+ * timings on an H200; `ptxrt tune` tries the candidates on your GPU. */
 #ifndef SDK_PLAN_TUNING_H
 #define SDK_PLAN_TUNING_H
 

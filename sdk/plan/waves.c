@@ -20,22 +20,6 @@ static bool is_long(const job_plan *plan)
            a->rows * plan->segments * a->columns * plan->bytes[plan->lead] >= LEAST_BALANCED_BYTES;
 }
 
-/* The blocks that each row would like, so that the GPU is full. */
-static uint64_t wanted_shares(const job_plan *plan)
-{
-    const job_arguments *a = &plan->arguments;
-    uint64_t multiprocessors = plan->limits->multiprocessors, waves = BLOCKS_PER_MULTIPROCESSOR;
-
-    if (plan->job->is_invariant || (a->chunks <= FEW_TRIPS && !is_long(plan)))
-        return ptx_shift_up(a->chunks, FEW_TRIPS);
-    if (is_long(plan)) /* ptxas may take fewer registers than the estimate */
-        waves = FEW_WAVES * ptx_plan_resident_blocks(plan, 7 * ptx_plan_registers(plan) / 10);
-    else if (a->groups >= 2 * multiprocessors)
-        return 1;
-    return ptx_least(most_shares(plan),
-                     ptx_divide_up(waves * multiprocessors + is_long(plan), a->groups));
-}
-
 /* Whether one cluster serves a row better than parts and a second launch. */
 static bool takes_cluster(const job_plan *plan, uint64_t cluster)
 {
@@ -47,6 +31,23 @@ static bool takes_cluster(const job_plan *plan, uint64_t cluster)
     bool fills_gpu =
         plan->arguments.groups * cluster >= 2 * (uint64_t)plan->limits->multiprocessors;
     return plan->arguments.chunks <= cluster * (fills_gpu ? MOST_TRIPS : FEW_TRIPS);
+}
+
+/* The blocks that each row would like, so that the GPU is full. */
+static uint64_t wanted_shares(const job_plan *plan, uint64_t cluster)
+{
+    const job_arguments *a = &plan->arguments;
+    uint64_t multiprocessors = plan->limits->multiprocessors, waves = BLOCKS_PER_MULTIPROCESSOR;
+    bool may_spread = cluster > 1 && plan->variant.width > 1 && takes_cluster(plan, cluster);
+
+    if (plan->job->is_invariant || (a->chunks <= FEW_TRIPS && !is_long(plan) && !may_spread))
+        return ptx_shift_up(a->chunks, FEW_TRIPS);
+    if (is_long(plan)) /* ptxas may take fewer registers than the estimate */
+        waves = FEW_WAVES * ptx_plan_resident_blocks(plan, 7 * ptx_plan_registers(plan) / 10);
+    else if (a->groups >= 2 * multiprocessors)
+        return 1;
+    return ptx_least(most_shares(plan),
+                     ptx_divide_up(waves * multiprocessors + is_long(plan), a->groups));
 }
 
 /* The register budget lets no fewer blocks fit, and padding their shared memory lets no more. That
@@ -92,7 +93,7 @@ void ptx_plan_share_chunks(job_plan *plan)
     uint64_t cluster = most_cluster_blocks(plan), blocks = 1;
 
     v->loops = 1; /* for the estimates of its registers */
-    uint64_t shares = ptx_most(wanted_shares(plan), ptx_shift_up(a->chunks, MOST_TRIPS));
+    uint64_t shares = ptx_most(wanted_shares(plan, cluster), ptx_shift_up(a->chunks, MOST_TRIPS));
 
     if (takes_cluster(plan, cluster)) {
         blocks = ptx_least(power_above(shares), cluster);
