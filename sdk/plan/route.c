@@ -6,10 +6,7 @@
 
 enum { MOST_GRANULE = 64, LEAST_STAGED_BYTES = 256, MOST_GAPPED_BYTES = 128, BANK_BYTES = 4 };
 
-static uint64_t whole_vectors(uint64_t bytes)
-{
-    return ptx_shift_up(bytes, PTX_VECTOR_BYTES);
-}
+#define whole_vectors(bytes) ptx_shift_up(bytes, PTX_VECTOR_BYTES)
 
 /* Chunks are even, to within a granule, so that most slots need no guard in any of them. */
 static void cut_columns(job_plan *plan)

@@ -172,7 +172,7 @@ static uint64_t slot_step(const job_plan *plan, uint64_t slots)
                     (has_full_threads(plan) && plan->arguments.columns < USUAL_THREADS) ||
                     (plan->constants && !plan->variant.folds && slots > USUAL_ELEMENTS / 2);
 
-    if (plan->is_fine && has_full_threads(plan))
+    if (plan->is_fine && (has_full_threads(plan) || plan->variant.width >= 8))
         return plan->variant.width == 1 && slots > 8 ? 2 : 1;
     return ptx_most(1, power_above(slots) / (is_finer ? 8 : 4));
 }

@@ -7,10 +7,7 @@
 enum { MOST_TOTAL_TRIPS = 256, TOTALS_SHARE = 11 };
 enum { TOTALS_A_LAUNCH = PTXRT_MAX_SCRATCH_SLOTS - 1 };
 
-static uint64_t total_bytes(const job_plan *plan)
-{
-    return plan->variant.is_f64 ? 8 : 4;
-}
+#define total_bytes(plan) (sizeof(float) << (plan)->variant.is_f64)
 
 uint64_t ptx_plan_cheap_blocks(const job_plan *plan)
 {
