@@ -56,13 +56,20 @@ END_TEST
 
 static const double ends[] = {DBL_TRUE_MIN, DBL_MIN / 3, DBL_MIN, DBL_MAX, 1 + DBL_EPSILON};
 
-START_TEST(f64_reciprocal_reaches_both_ends)
+static test_call *apply_at_ends(const char *function)
 {
-    test_call *call = call_new("apply x=f64:%d function=reciprocal", COUNT_OF(ends));
+    test_call *call = call_new("apply x=f64:%d function=%s", COUNT_OF(ends), function);
 
     for (int i = 0; i < COUNT_OF(ends); i++)
         tensor_set(call_tensor(call, "x"), i, ends[i]);
     call_run(call, device_at(0));
+    return call;
+}
+
+START_TEST(f64_reciprocal_reaches_both_ends)
+{
+    test_call *call = apply_at_ends("reciprocal");
+
     for (int i = 0; i < COUNT_OF(ends); i++)
         ck_assert(tensor_get(call_tensor(call, "y"), i) == 1 / ends[i]);
     call_free(call);
@@ -71,11 +78,8 @@ END_TEST
 
 START_TEST(f64_log_reaches_both_ends)
 {
-    test_call *call = call_new("apply x=f64:%d function=log", COUNT_OF(ends));
+    test_call *call = apply_at_ends("log");
 
-    for (int i = 0; i < COUNT_OF(ends); i++)
-        tensor_set(call_tensor(call, "x"), i, ends[i]);
-    call_run(call, device_at(0));
     for (int i = 0; i < COUNT_OF(ends); i++)
         expect_element(call, call_tensor(call, "y"), i, logl(ends[i]), 1e-15 * fabs(log(ends[i])),
                        true);
