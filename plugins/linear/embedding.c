@@ -13,9 +13,10 @@ void write_embedding(ptx_writer *w, const variant *v)
     ptx_value row = ptx_convert(ptx_load_element(at, v->dtypes[X], PTX_ALWAYS, 0), PTX_S64);
     team t = {v, zero, ptx_special(w, "tid.x"), .first_row = ptx_convert(row, PTX_U64)};
     t.first_column = ptx_mul(t.member, v->member_stride);
-    t.has_row[0] = ptx_lt(t.first_row, ARG(w, rows));
+    ptx_value has_row = ptx_lt(t.first_row, ARG(w, rows));
+    t.rows = ptx_select(has_row, 1, zero);
     t.room = ptx_dynamic_shared(w);
-    fetch_lines(&t, first, false);
+    stage_lines(&t, first);
     ptx_stage_wait(w);
 
     ptx_comment(w, "Decode and store");
@@ -24,10 +25,10 @@ void write_embedding(ptx_writer *w, const variant *v)
     fragment f = read_fragment(&t, 0, left);
     for (int i = 0; i < FRAGMENT; i += width) {
         int offset = i / QUAD * v->quad_stride + i % QUAD;
-        for (int j = 0; j < width; j++) { /* not weight_of(), which rounds twice */
+        for (int j = 0; j < width; j++) { /* rounded as GGUF's reference does */
             ptx_value code = ptx_sub(value_of(&f, i + j), f.zero);
             ptx_value weight = ptx_sub(ptx_mul(code, f.scales[2 * i / FRAGMENT]), f.minimum);
-            weights[j] = ptx_select(t.has_row[0], weight, NAN);
+            weights[j] = ptx_select(has_row, weight, NAN);
         }
         ptx_packed packed = ptx_pack(v->dtypes[Y], weights, width);
         at = element_at(v, Y, token, ptx_add(column, offset));

@@ -12,8 +12,8 @@ enum { FORMAT, OUT_DTYPE, ACTIVATION, EPS };
 enum { QUAD = 4, QUADS = 8, FRAGMENT = QUAD * QUADS, LANES = 8, SLICE = FRAGMENT * LANES };
 enum { BY_TOKEN = 1 << X | 1 << RESIDUAL | 1 << Y, DENSE = 0, ABSENT = 0xff };
 enum { BY_OUTPUT = 1 << SCALE | 1 << BIAS | 1 << RESIDUAL | 1 << UP_SCALE };
+enum { SHORT_TURNS = 16 }; /* so many make a sum of 512 terms, which f32 keeps within the bound */
 enum { MOST_BATCH = 8, MOST_LINES = 8, MOST_COLUMNS = 1 << 28, CACHE_LINE_BYTES = 128 };
-enum { X_SLICE_BYTES = 4 * (FRAGMENT + QUAD) * LANES }; /* in f32, padded for the banks */
 
 /* A weight is scale * (value - zero) - minimum, and each half has a scale. */
 typedef struct fragment {
@@ -31,6 +31,7 @@ typedef struct block {
 /* In a plane, each `run` bytes hold `bits` bits of `run` codes at a time, from the low bits up. */
 typedef struct format {
     int columns, bytes, zero; /* of a block; and the code that stands for 0 */
+    int cost;                 /* to compile a line; see compilable_rows() */
     void (*read_scales)(const block *b, fragment *f);
     struct plane {
         int offset, run, bits;
@@ -48,11 +49,13 @@ typedef struct matrix {
  * fewer, by `batch` tokens, `slices` in a turn. For `embedding`, the indices stand in x's place. */
 typedef struct variant {
     matrix matrices[2];
-    uint16_t quads; /* bit i: operand i moves four elements at a time */
+    uint16_t runs, quads; /* bit i: operand i's columns are neighbours; and move four at a time */
     uint16_t threads, member_stride, quad_stride; /* the strides are in columns */
+    uint16_t band_bytes, token_bytes;             /* of x in shared memory */
     uint8_t kernel, format, activation, matrix_count, dimensions, dtypes[OPERANDS];
     uint8_t batch, teams, slices, rows, least_blocks;
-    uint8_t is_long; /* a batch adds up each turn apart, which costs registers, to stay accurate */
+    uint8_t is_unrolled, trip_bands; /* a turn has no loop; or its trips take so many bands of x */
+    uint8_t is_long;                 /* its sums start again after SHORT_TURNS, to stay accurate */
 } variant;
 
 typedef struct arguments {
@@ -68,23 +71,49 @@ typedef struct arguments {
 /* A line is one of the team's rows, in either matrix. */
 typedef struct team {
     const variant *v;
-    ptx_value index, member, first_row, first_column, has_row[MOST_LINES];
+    ptx_value index, member, first_row, first_column;
+    ptx_value rows; /* u32: how many it has */
     ptx_place room, staged[MOST_LINES];
 } team;
+
+enum { SUMS = PTX_WARP + LANES };
+
+/* What one block of `linear` works on. */
+typedef struct tile {
+    ptx_writer *w;
+    const variant *v;
+    int lines;
+    team team;
+    ptx_place shared;
+    ptx_value zero, thread;
+    ptx_value sums[SUMS];             /* by line and token; then the staged token's squares */
+    ptx_value first_row;              /* of the block */
+    ptx_value staged_token, x_row;    /* the token that this thread helps to stage */
+    ptx_value row, token, has_output; /* the element of y that this thread finishes */
+    ptx_packed operands[OPERANDS];    /* what that needs, loaded before the turns */
+} tile;
 
 extern const char *const format_names[];
 extern const format formats[];
 void decode(const format *form, const block *b, fragment *f);
 ptx_value value_of(const fragment *f, int column);
-ptx_value weight_of(const fragment *f, int column);
+/* The same in a block format, for a quad's column (u32) that is known only at run time. */
+ptx_value code_of(const fragment *f, int quad, ptx_value column);
 
 /* Addresses, strides, tokens and rows are u64, columns are u32, and `left` is s32. */
 ptx_place element_at(const variant *v, int operand, ptx_value token, ptx_value column);
 ptx_value columns_left(ptx_value column);
 ptx_packed load_quad(ptx_place first, ptx_value stride, uint32_t dtype, bool is_whole,
                      ptx_value left, int offset);
-void fetch_lines(team *t, ptx_value column, bool is_prefetch);
+ptx_value has_line(const team *t, int line);
+void stage_lines(team *t, ptx_value column);
+void prefetch_lines(const team *t, ptx_value column);
+bool reads_quads(const matrix *m);
 fragment read_fragment(const team *t, int line, ptx_value left);
+
+/* Gives the sum of the squares of what this thread staged. */
+ptx_value stage_x(const tile *t, ptx_value column);
+void multiply(const tile *t, ptx_value left);
 
 void write_linear(ptx_writer *w, const variant *v);
 void write_embedding(ptx_writer *w, const variant *v);

@@ -24,7 +24,8 @@ ptx_packed load_quad(ptx_place first, ptx_value stride, uint32_t dtype, bool is_
     ptx_packed quad = {.dtype = PTXRT_F32, .count = QUAD, .word_count = QUAD};
 
     for (int i = 0; i < QUAD; i++) {
-        ptx_place at = ptx_step(first, stride, offset + i);
+        ptx_place at = stride.id ? ptx_step(first, stride, offset + i)
+                                 : ptx_skip(first, (offset + i) * (int)stride.bits);
         if (is_whole)
             return ptx_load_packed(at, dtype, QUAD, ptx_gt(left, offset), 0);
         quad.words[i] =
@@ -49,12 +50,40 @@ static ptx_place byte_at(const matrix *m, ptx_place row, ptx_value byte)
                          : ptx_step(row, byte, 1);
 }
 
-/* Gives where in `room` the part starts. */
-static ptx_place stage(const team *t, int line, ptx_place part, ptx_value bytes, ptx_place room)
+/* Of the team's first row, from that column on. */
+static ptx_place first_part(const team *t, const matrix *m, ptx_value column)
+{
+    ptx_value stride = ARG(column.writer, row_strides[m->operand]);
+    ptx_value row = ptx_fma(t->first_row, stride, ARG(column.writer, addresses[m->operand]));
+
+    return byte_at(m, ptx_streamed(row), bytes_of(t->v, m, column));
+}
+
+static ptx_value part_bytes(const team *t, const matrix *m, ptx_value column)
+{
+    ptx_value left = ptx_sub(ARG(column.writer, columns), column);
+
+    return bytes_of(t->v, m, ptx_min(left, t->v->slices * SLICE));
+}
+
+/* From one of the team's rows to the next. */
+static ptx_value row_step(const team *t, const matrix *m)
+{
+    return ptx_mul(ARG(t->member.writer, row_strides[m->operand]), t->v->teams);
+}
+
+ptx_value has_line(const team *t, int line)
+{
+    return (line + 1) % t->v->rows ? PTX_ALWAYS : ptx_ge(t->rows, t->v->rows);
+}
+
+/* Gives where in `room` the part starts, which is `phase` bytes in. */
+static ptx_place stage(const team *t, int line, ptx_place part, ptx_value bytes, ptx_place room,
+                       ptx_value phase)
 {
     const matrix *m = &t->v->matrices[line / t->v->rows];
     int size = (int)ptxrt_dtype_bytes(m->dtype), members = t->v->slices * LANES;
-    ptx_value phase = ptx_phase(part), guard = t->has_row[line];
+    ptx_value guard = has_line(t, line);
     ptx_place start = m->alignment < PTX_VECTOR_BYTES ? ptx_step(room, phase, 1) : room;
     ptx_run run = {part, start, .alignment = m->alignment, t->member, members, guard};
 
@@ -67,7 +96,8 @@ static ptx_place stage(const team *t, int line, ptx_place part, ptx_value bytes,
     }
     run.most_bytes = t->v->slices * m->slice_bytes;
     if (m->rounds_out && m->alignment < PTX_VECTOR_BYTES) {
-        bytes = ptx_and(ptx_add(ptx_add(bytes, PTX_VECTOR_BYTES - 1), phase), -PTX_VECTOR_BYTES);
+        bytes = ptx_add(ptx_add(bytes, PTX_VECTOR_BYTES - 1), phase);
+        bytes = ptx_and(bytes, -PTX_VECTOR_BYTES);
         run.global.address = ptx_and(part.address, -PTX_VECTOR_BYTES);
         run.shared = room;
         run.most_bytes = m->staged_bytes;
@@ -78,28 +108,49 @@ static ptx_place stage(const team *t, int line, ptx_place part, ptx_value bytes,
     return start;
 }
 
-/* Starts to bring each line's part, from that column on, to shared memory or only to the L2. */
-void fetch_lines(team *t, ptx_value column, bool is_prefetch)
+/* Starts to bring each line's part, from that column on, to shared memory. */
+void stage_lines(team *t, ptx_value column)
 {
     const variant *v = t->v;
-    ptx_value columns = ptx_min(ptx_sub(ARG(column.writer, columns), column), v->slices * SLICE);
-    ptx_value own = ptx_mul(t->member, is_prefetch ? CACHE_LINE_BYTES : 0);
     ptx_place room = t->room;
 
-    for (int line = 0; line < v->rows * v->matrix_count; line++) {
-        const matrix *m = &v->matrices[line / v->rows];
-        ptx_value stride = ARG(column.writer, row_strides[m->operand]);
-        ptx_value row = ptx_fma(t->first_row, stride, ARG(column.writer, addresses[m->operand]));
-        ptx_place part = byte_at(m, ptx_streamed(row), ptx_add(bytes_of(v, m, column), own));
-        ptx_value bytes = bytes_of(v, m, columns);
-        part = ptx_step(part, stride, line % v->rows * v->teams);
-        if (!is_prefetch)
+    for (const matrix *m = v->matrices; m < v->matrices + v->matrix_count; m++) {
+        ptx_place part = first_part(t, m, column);
+        ptx_value bytes = part_bytes(t, m, column), phase = ptx_phase(part);
+        for (int row = 0; row < v->rows; row++) {
+            int line = (int)(m - v->matrices) * v->rows + row;
+            if (m->alignment * v->teams < PTX_VECTOR_BYTES) /* else a team's rows share it */
+                phase = ptx_phase(part);
             t->staged[line] =
-                stage(t, line, part, bytes, ptx_step(room, t->index, m->staged_bytes));
-        else if (!m->is_strided)
-            ptx_prefetch(part, ptx_and(t->has_row[line], ptx_lt(own, bytes)));
-        room = ptx_skip(room, v->teams * m->staged_bytes);
+                stage(t, line, part, bytes, ptx_step(room, t->index, m->staged_bytes), phase);
+            part = ptx_step(part, row_step(t, m), 1);
+            room = ptx_skip(room, v->teams * m->staged_bytes);
+        }
     }
+}
+
+/* Asks for those parts in the L2. The team's rows share out its members. */
+void prefetch_lines(const team *t, ptx_value column)
+{
+    int sharing = 1 << ptx_log2_up(t->v->rows), span = t->v->slices * LANES / sharing;
+    ptx_value row = ptx_rem(t->member, sharing);
+    ptx_value own = ptx_mul(ptx_div(t->member, sharing), CACHE_LINE_BYTES);
+
+    for (const matrix *m = t->v->matrices; m < t->v->matrices + t->v->matrix_count; m++) {
+        ptx_place at = ptx_step(first_part(t, m, column), own, 1);
+        ptx_value bytes = ptx_select(ptx_lt(row, t->rows), part_bytes(t, m, column), 0);
+        ptx_value left = ptx_convert(ptx_sub(bytes, own), PTX_S32);
+        at.address = ptx_fma(ptx_convert(row, PTX_U64), row_step(t, m), at.address);
+        for (int i = 0; !m->is_strided && i < t->v->slices * m->slice_bytes;
+             i += span * CACHE_LINE_BYTES)
+            ptx_prefetch(ptx_skip(at, i), ptx_gt(left, i));
+    }
+}
+
+/* Whether a dense row is whole quads, each of which is one load. */
+bool reads_quads(const matrix *m)
+{
+    return m->alignment >= QUAD * ptxrt_dtype_bytes(m->dtype);
 }
 
 /* The row has `left` columns from the member's first on, and at least one. */
@@ -117,7 +168,7 @@ fragment read_fragment(const team *t, int line, ptx_value left)
     if (t->v->format != DENSE)
         decode(form, &b, &f);
     for (int i = 0; i < QUADS && t->v->format == DENSE; i++)
-        f.quads[i] = load_quad(b.start, size, m->dtype, m->alignment >= QUAD * size.bits, left,
-                               i * t->v->quad_stride);
+        f.quads[i] =
+            load_quad(b.start, size, m->dtype, reads_quads(m), left, i * t->v->quad_stride);
     return f;
 }

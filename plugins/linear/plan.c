@@ -3,7 +3,6 @@
 
 enum { KB = 1024, FEW_WAVES = 4, MOST_RESIDENT = 16 };
 enum { TEAM_SLICE_BYTES = 2304 }; /* of all a team's lines, at most */
-enum { SHORT_TURNS = 16 }; /* so many make a sum of 512 terms, which f32 keeps within the bound */
 
 /* A block's warps and teams, and the most lines of a team. 0 leaves one to the rule. */
 static const struct candidate {
@@ -56,8 +55,10 @@ static void add_operands(plan *p, uint32_t by_quad)
         p->a.column_strides[i] = ptx_broadcast_stride(o, o->rank, o->rank - 1) * size;
         for (int d = 0; d < p->v.dimensions; d++)
             starts |= p->a.dimensions[d].strides[i];
-        if (by_quad >> i & 1 && p->a.column_strides[i] == size)
+        if (by_quad >> i & 1 && p->a.column_strides[i] == size) {
+            p->v.runs |= 1 << i;
             p->v.quads |= ((starts / size | o->shape[o->rank - 1]) % QUAD == 0) << i;
+        }
         if (i == WEIGHT || i == UP_WEIGHT)
             add_matrix(p, i, o, &formats[p->v.format]);
     }
@@ -87,6 +88,18 @@ static uint64_t set_slices(variant *v, uint64_t slices, uint32_t warps)
     return v->matrices[0].staged_bytes + v->matrices[1].staged_bytes;
 }
 
+/* A token's x is eight bands, and each has a vector for each member: its fragment's quad of that
+ * number. In a block format neighbouring quads go to different bands, and padding spares the banks.
+ * Gives the bytes of all the tokens. */
+static uint64_t lay_out_x(variant *v)
+{
+    int is_padded = v->format != DENSE, fragments = v->threads / v->batch / QUADS;
+
+    v->band_bytes = PTX_VECTOR_BYTES * (v->slices * LANES + is_padded);
+    v->token_bytes = QUADS * v->band_bytes + PTX_VECTOR_BYTES * is_padded * (fragments % QUAD);
+    return (uint64_t)v->batch * v->token_bytes;
+}
+
 /* The grid is whole waves of blocks that take at most `rows` rows each, and share them evenly. */
 static void fill_waves(plan *p, uint64_t places, uint64_t rows, uint64_t resident)
 {
@@ -111,6 +124,43 @@ static uint64_t most_rows(const variant *v, uint64_t lines)
     return ptx_least(lines / v->matrix_count, most_bytes / slice_bytes);
 }
 
+/* One token's turn is short enough to unroll, unless its weights are read one at a time. Two tokens
+ * take two bands in a trip, lest the loop's own instructions count. */
+static void choose_loop(variant *v)
+{
+    v->is_unrolled = v->batch == 1;
+    for (int i = 0; i < v->matrix_count && v->format == DENSE; i++)
+        v->is_unrolled &= reads_quads(&v->matrices[i]);
+    v->trip_bands = v->is_unrolled ? 0 : v->batch == 2 ? 2 : 1;
+}
+
+static int quad_cost(const variant *v, int operand)
+{
+    int loading = v->quads >> operand & 1 ? 2 : v->runs >> operand & 1 ? 4 : 7;
+
+    return loading + (v->dtypes[operand] != PTXRT_F32);
+}
+
+/* The most that keep a first call's stall short. The costs are fitted to ptxas's CPU time, in
+ * hundredths of what it takes for a plain softmax. */
+static uint64_t compilable_rows(const variant *v)
+{
+    int quads = QUADS * v->batch / v->teams, room = v->is_unrolled ? 185 : 215, row = 0;
+
+    if (v->format == DENSE && !v->is_unrolled)
+        return MOST_LINES;
+    room -= v->slices * v->matrix_count / 3 + (v->activation ? 6 : 0);
+    room -= quads * quad_cost(v, X);
+    if (v->dtypes[NORM_WEIGHT] != ABSENT)
+        room -= 12 + v->threads / v->batch / 24 + quads * quad_cost(v, NORM_WEIGHT);
+    for (const matrix *m = v->matrices; m < v->matrices + v->matrix_count; m++) {
+        row += formats[v->format].cost + 2 * v->batch * v->trip_bands + (m->is_strided ? 4 : 0);
+        if (m->alignment < PTX_VECTOR_BYTES && !m->rounds_out)
+            row += v->slices > 1 ? 8 : 11;
+    }
+    return room > row ? room / row : 1;
+}
+
 /* Teams share the work on x, so a block has as many as still leave two blocks a multiprocessor.
  * Those must fit, and each output needs a thread. */
 static void tile_linear(plan *p, variant *v, const ptxrt_limits *limits, struct candidate c)
@@ -123,13 +173,17 @@ static void tile_linear(plan *p, variant *v, const ptxrt_limits *limits, struct 
 
     v->teams = 1 << ptx_log2_up(ptx_most(ptx_least(teams, warps), v->batch));
     uint64_t row_bytes = set_slices(v, slices, warps) * v->teams;
-    uint64_t x_bytes = v->batch * v->slices * X_SLICE_BYTES;
+    choose_loop(v);
+    uint64_t x_bytes = lay_out_x(v);
     uint64_t fitting_rows = (ptx_most(room / 2, x_bytes + KB) - x_bytes - KB) / row_bytes;
+    rows = ptx_least(rows, compilable_rows(v));
     rows = ptx_most(ptx_least(ptx_least(rows, fitting_rows), LANES * v->slices / v->batch), 1);
-    uint64_t most_threads = v->batch == 1 ? 640 : 512; /* which leaves each 96 or 128 registers */
+    bool is_light =
+        v->batch == 1 || (v->format == DENSE && rows * v->matrix_count * v->batch <= 16);
+    uint64_t most_threads = is_light ? 640 : 512; /* which leaves each 96 or 128 registers */
     uint64_t resident = room / (x_bytes + rows * row_bytes + KB);
     fill_waves(p, places, rows * v->teams, ptx_least(resident, most_threads / v->threads));
-    v->is_long = v->batch > 1 && slices > SHORT_TURNS * v->slices;
+    v->is_long = !v->is_unrolled && slices > SHORT_TURNS * v->slices;
     p->shared_bytes = x_bytes + v->rows * row_bytes;
     /* Blocks that loop are long, so no multiprocessor may take more than its share of them. */
     if (slices > v->slices && p->blocks <= FEW_WAVES * places * v->least_blocks)

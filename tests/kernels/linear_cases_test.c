@@ -77,6 +77,8 @@ static const char *const lines[] = {
     "linear x=$:2x1x2x1x2x1x2x33@pad1 weight=$:5x33@swap scale=f32:",
     "linear x=$:1x131072=1.1 weight=f32:1x131072=0.7 candidate=9 out_dtype=f32",
     "linear x=$:2x131072=1.1 weight=f32:1x131072=0.7 candidate=9 out_dtype=f32",
+    "linear x=$:1x131071=1.1 weight=f32:1x131071=0.7 candidate=9 out_dtype=f32",
+    "linear x=$:3x9216 weight=u8:19x7560 norm_weight=$:9216 format=q6_k candidate=1",
     "linear x=$:1x9216 weight=u8:5x7560 format=q6_k out_dtype=f32",
     "linear x=$:1x2304 weight=u8:8x1890 format=q6_k out_dtype=f32",
     "linear x=$:2x1031 weight=i8:16x1031",
@@ -118,6 +120,21 @@ START_TEST(full_tiles_are_right)
                                 2304, "norm_weight=bf16:2304 candidate=8");
 
     check_call(&linear, call, device_of_size(false));
+}
+END_TEST
+
+/* With one team, the rows of a team start at different places within a vector. */
+START_TEST(blocks_off_the_grid_of_words_are_right)
+{
+    const block_format *form = &block_formats[_i];
+
+    for (int tokens = 1; tokens <= 8; tokens *= 2) {
+        test_call *call = call_new("linear x=f32:%dx768 weight=u8:90x%d+2 format=%s candidate=6",
+                                   tokens, 768 / form->columns * form->bytes, form->name);
+        uint64_t seed = 5;
+        prepare_weights(call, &seed);
+        check_call(&linear, call, device_of_size(false));
+    }
 }
 END_TEST
 
@@ -219,8 +236,10 @@ END_TEST
 
 START_TEST(a_norm_survives_squares_out_of_range)
 {
-    static const char *const extremes[] = {"x=f32:2x64=1e25", "x=f32:2x64=1e-25 eps=0",
-                                           "x=f32:2x64=0 eps=1e-50"};
+    static const char *const extremes[] = {"x=f32:2x64=1e25",        "x=f32:2x64=1e-25 eps=0",
+                                           "x=f32:2x64=0 eps=1e-50", "x=f32:2x64=1e36",
+                                           "x=f32:2x64=1e-35 eps=0", "x=f32:2x64=9e-16 eps=0",
+                                           "x=f32:2x64=3e18"};
 
     check_call(&linear, call_new("linear %s weight=f16:3x64 norm_weight=f32:64", extremes[_i]),
                device_at(_i));
@@ -256,13 +275,14 @@ static Suite *make_suite(void)
 
     tcase_add_loop_test(tables, a_line, 0, COUNT_OF(lines));
     tcase_add_loop_test(tables, full_tiles_are_right, 0, 2 * FORMATS);
+    tcase_add_loop_test(tables, blocks_off_the_grid_of_words_are_right, 0, FORMATS);
     tcase_add_loop_test(tables, a_candidate_is_right, 0, CANDIDATES);
     tcase_add_loop_test(values, an_index_outside_the_matrix_gives_nan, 0, 3);
     tcase_add_loop_test(values, a_row_past_4_gb_is_found, 0, 2);
     tcase_add_loop_test(values, a_wrong_dtype_is_named, 0, 2);
     tcase_add_loop_test(values, low_nibbles_come_first, 0, 2);
     tcase_add_test(values, a_row_of_zeros_gives_zero_whatever_its_scale);
-    tcase_add_loop_test(values, a_norm_survives_squares_out_of_range, 0, 3);
+    tcase_add_loop_test(values, a_norm_survives_squares_out_of_range, 0, 7);
     tcase_add_loop_test(values, a_nan_stays_in_its_token_and_its_row, 0, device_count());
     tcase_add_loop_test(add_case(suite, "random"), a_random_call, 0, RANDOM_CALLS);
     if (is_emulator(device_at(0)))
