@@ -125,15 +125,26 @@ def _copies(path: list[Instruction], profile: Profile) -> dict[int, int]:
     return {issues: statistics.median_low(counts) for issues, counts in (likely | exact).items()}
 
 
+def _is_preheader(block: list[Instruction], later: list[Instruction]) -> bool:
+    """Whether only the block before it leads to it, and it leads into a loop."""
+    return bool(later) and not block[0].labels and any(_target(i) in later[0].labels for i in later)
+
+
 def executed(code: Code, profile: Profile) -> list[Step]:
-    """A basic block is issued as a whole, though ptxas moves a few instructions between blocks."""
+    """A basic block is issued as a whole, though ptxas moves a few instructions between blocks.
+    What it lifts out of a loop into a block of its own runs no more often than the one before."""
     path = _usual_path(code)
-    copies, steps = _copies(path, profile), []
+    copies, end, before = _copies(path, profile), 0, 0.0
+    steps: list[Step] = []
     for block in _basic_blocks(path):
+        end += len(block)
         lines = [profile.get(one.ptx_line, Line()) for one in block]
         shares = [1 / copies.get(line.issues, 1) for line in lines]
         pairs = list(zip(lines, shares, strict=True))
-        if issues := statistics.median_high(line.issues * share for line, share in pairs):
+        issues = statistics.median_high(line.issues * share for line, share in pairs)
+        if 0 < before < issues and _is_preheader(block, path[end:]):
+            issues = before
+        if before := issues:
             for one, (line, share) in zip(block, pairs, strict=True):
                 steps.append(Step(one, issues, min(line.lanes * share, issues * WARP)))
     return steps

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from benchlib.cases import BENCH
-from inspection import cli, compiler, gpus, limits, random_calls
+from inspection import cli, compiler, gpus, limits, machine_code, random_calls
 
 LARGE = "flawed_copy x=f32:16384x4096"
 FLAWED = {name: f"{LARGE} flaw={name}" for name in limits.LIMITS}
@@ -139,6 +139,23 @@ def test_trips_in_series(measure, flaw, trips, breaks_large, breaks_small):
 def test_a_loop_of_copies_has_in_flight_what_it_does_not_wait_for(measure):
     calls = measure(*(f"{LARGE} flaw={f}" for f in ("copy_loop", "ragged_copy_loop", "pipeline")))
     assert [call["launches"][0]["load_batches"] for call in calls] == [[64], [68], [32]]
+
+
+def test_what_is_lifted_out_of_a_loop_is_counted_once():
+    def instruction(text, line, *labels):
+        name = text.removeprefix("@P0 ").split()[0]
+        return compiler.Instruction(text, list(labels), [name], line, compiler.NO_SCOREBOARD, 0)
+
+    listing = [
+        instruction("@P0 BRA `(.end)", 1),
+        instruction("IMAD R1, R2, R3, RZ", 2),
+        instruction("FADD R0, R0, R1", 3, ".loop"),
+        instruction("@P0 BRA `(.loop)", 4),
+        instruction("EXIT", 5, ".end"),
+    ]
+    profile = {n: machine_code.Line(i, 32 * i) for n, i in enumerate([1, 9, 9, 9, 1], start=1)}
+    steps = machine_code.executed(compiler.Code(8, 0, 0, listing), profile)
+    assert [step.issues for step in steps] == [1, 1, 9, 9, 1]
 
 
 def test_fences_that_are_no_membar(measure):
