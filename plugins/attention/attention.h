@@ -14,7 +14,9 @@ typedef struct variant {
     int threads, sets, passes;                      /* a group takes one block for each pass */
     int heads, lanes, keys;                         /* of a set, a team, and a team in each tile */
     int tile_keys, stages, stage_bytes, partial_bytes;
-    int is_merge, mergers; /* the last counts the threads that share a lane's partials */
+    int lead;                   /* a tile is copied so many turns before it is weighed */
+    int score_keys, value_keys; /* of a team's keys, each loop takes so many in a trip */
+    int is_merge, mergers;      /* the last counts the threads that share a lane's partials */
 } variant;
 
 typedef struct arguments {
@@ -38,6 +40,8 @@ typedef struct partial {
     ptx_value at[PARTIAL_VALUES];
 } partial;
 
+/* Before SM 90, ptxas spills at a shuffle unless barriers and no branch lie around it. */
+#define needs_lockstep(target) ((target)->sm < 90)
 #define argument(w, field) ptx_arg(w, arguments, field)
 /* A place moved by some indices, from that dimension on; and an operand's element. */
 #define step(place, operand, from, ...) step_by(place, operand, from, PTX_VALUES(__VA_ARGS__))

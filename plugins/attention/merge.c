@@ -1,6 +1,8 @@
 /* What both launches know of a query, and how its partials become its result. */
 #include "attention.h"
 
+enum { MERGED_TEAMS = 4 }; /* at once, within a block */
+
 ptx_place step_by(ptx_place place, int operand, int from, const ptx_value *indices, int count)
 {
     for (int d = 0; d < count; d++) {
@@ -83,7 +85,7 @@ void merge(const query *q, ptx_place first, ptx_value count, ptx_value head, ptx
 {
     const variant *v = q->variant;
     ptx_writer *w = head.writer;
-    int batch = v->is_merge ? MERGED_AT_ONCE : (int)ptx_least(v->tile_keys / v->keys, 8);
+    int batch = v->is_merge ? MERGED_AT_ONCE : (int)ptx_least(v->tile_keys / v->keys, MERGED_TEAMS);
     ptx_value is_last = v->is_merge ? ptx_eq(q->mergers.rank, 0) : ptx_eq(argument(w, splits), 1);
     ptx_value sink = ptx_constant(w, PTX_F32, -INFINITY), zero = ptx_constant(w, PTX_F32, 0);
     partial some[1 + MERGED_AT_ONCE], *all = some;
@@ -104,12 +106,14 @@ void merge(const query *q, ptx_place first, ptx_value count, ptx_value head, ptx
             top = ptx_max(top, some[i].at[PTX_TOP]);
         }
         top = ptx_lanes_fold(&q->mergers, top, ptx_larger);
+        partial merged = {.at[PTX_TOP] = top};
         for (int i = 0; i <= batch; i++) {
             ptx_value weight = ptx_exp(ptx_sub(some[i].at[PTX_TOP], top));
             for (int j = PTX_SUM; j < PARTIAL_VALUES; j++)
-                ptx_set(all->at[j], ptx_fma(some[i].at[j], weight, i ? all->at[j] : zero));
+                merged.at[j] = ptx_fma(some[i].at[j], weight, i ? merged.at[j] : zero);
         }
-        ptx_set(all->at[PTX_TOP], top);
+        for (int j = 0; j < PARTIAL_VALUES; j++)
+            ptx_set(all->at[j], merged.at[j]);
     }
     for (int j = PTX_SUM; j < PARTIAL_VALUES; j++)
         all->at[j] = ptx_lanes_fold(&q->mergers, all->at[j], ptx_plus);

@@ -147,8 +147,8 @@ static void describe_call(const ptxrt_call *call, variant *v, arguments *a)
 static uint32_t choose_tiles(variant *v, struct tiling t, const ptxrt_target *target, int room)
 {
     int pair_bytes = v->bytes[K] + v->bytes[V];
-    bool is_async =
-        target->features & PTXRT_FEATURE_ASYNC_COPY && v->is_vector[K] && v->is_vector[V];
+    bool is_vector = v->is_vector[K] && v->is_vector[V];
+    bool is_async = target->features & PTXRT_FEATURE_ASYNC_COPY && is_vector;
 
     v->threads = t.warps * PTX_WARP;
     v->sets = MIN(1 << ptx_log2_up(ptx_shift_up(v->group_heads, MOST_HEADS)), t.warps);
@@ -157,13 +157,27 @@ static uint32_t choose_tiles(variant *v, struct tiling t, const ptxrt_target *ta
     v->lanes = MAX(1 << ptx_log2_up(ptx_shift_up(v->columns, LANE_COLUMNS)), LEAST_LANES);
     /* Fewer lanes a key save instructions, and more waste less where rows start inside a sector. */
     int key_lanes = v->columns % 16 ? MIN(8, v->lanes) : v->heads > 4 ? 2 : 4;
-    v->keys = MIN(pair_bytes > 4 ? MOST_KEYS / 2 : MOST_KEYS, v->lanes / key_lanes);
+    v->keys = MIN(pair_bytes > 4 || !is_vector ? MOST_KEYS / 2 : MOST_KEYS, v->lanes / key_lanes);
     v->tile_keys = v->threads / v->sets / v->lanes * v->keys;
     v->stage_bytes = v->tile_keys * v->lanes * LANE_COLUMNS * pair_bytes;
     v->stages = is_async ? MIN(MAX(room / v->stage_bytes, 2), MOST_STAGES) : 1;
+    v->lead = is_vector ? v->stages : 0; /* the code that gathers a tile is too long to repeat */
     v->partial_bytes = HEADER_BYTES + 2 * v->lanes * PTX_VECTOR_BYTES;
-    int partials = v->threads / v->lanes * v->heads;
-    return MAX(MAX(v->stages * v->stage_bytes, partials * v->partial_bytes), is_async ? room : 0);
+    int queries = v->sets * v->heads * v->lanes * LANE_COLUMNS * (int)sizeof(float);
+    int partials = v->threads / v->lanes * v->heads * v->partial_bytes;
+    return MAX(MAX(v->stages * v->stage_bytes + queries, partials), is_async ? room : 0);
+}
+
+/* A loop over a team's keys costs 2% to 4% more instructions. So each is unrolled unless the kernel
+ * would then take three times as long to compile as a plain softmax, to which `size` is fitted. */
+static void choose_loops(variant *v, const ptxrt_target *target)
+{
+    int size = 2 * v->heads + (v->page_size ? 2 : 0) + (v->lead ? 0 : 4) + v->is_capped +
+               (v->dtypes[K] == PTXRT_F16) + (v->dtypes[SINK] != ABSENT) +
+               (v->dtypes[LSE] != ABSENT) + (v->sets > 1 || v->columns < v->lanes * LANE_COLUMNS);
+
+    v->value_keys = size > 13 ? 1 : v->keys;
+    v->score_keys = size > 18 && !needs_lockstep(target) ? howmany(v->keys, 2) : v->keys;
 }
 
 /* The fewest splits that fill nine tenths of their last wave. With no waves, the fewest at all. */
@@ -216,6 +230,7 @@ static ptxrt_status launch_config(const ptxrt_call *call, const ptxrt_target *ta
     describe_call(call, &v, &a);
     launch.shared_bytes = choose_tiles(
         &v, t, target, (int)limits->shared_bytes_per_multiprocessor / (t.resident_blocks + 1));
+    choose_loops(&v, target);
     if (launch.shared_bytes + MOST_STATIC_BYTES > limits->shared_bytes_per_block)
         return ptx_refuse(host, PTXRT_UNSUPPORTED, "this tiling needs too much shared memory");
     launch.block[0] = v.threads;

@@ -67,6 +67,8 @@ static const char *const lines[] = {
     "attention q=$:1x1x2x128" CACHE("9x16x1x128") " pages=i32:1x20 lengths=i32:1=309 candidate=7",
     "attention q=$:2x2x2x64" CACHE("50x1x1x64") " pages=i64:2x90 lengths=i64:2 window=70",
     "attention q=$:1x1x2x8" CACHE("2x0x1x8") " pages=i32:1x2 lengths=i32:1=1",
+    "attention q=$:1x1x8x80" CACHE("9x16x1x80") " pages=i32:1x20 lengths=i32:1=309 softcap=30",
+    "attention q=$:1x1x32x256+1" CACHE("1x21x1x256"),
     "attention q=$:1x1x30x120" CACHE("1x45x1x120"),
     "attention q=$:1x1x2x8" CACHE("0x4x1x8") " pages=i32:1x2 lengths=i32:1=1",
 };
