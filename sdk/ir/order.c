@@ -84,9 +84,7 @@ void ptx_ir_order_loads(ptx_writer *w)
     uint32_t length = w->graph->length, *old = ptx_ir_take_order(w);
     orderer o = {.w = w};
 
-    if (!old)
-        return;
-    for (uint32_t at = 0; at < length && !ir_has_failed(w); at++)
+    for (uint32_t at = 0; old && at < length && !ir_has_failed(w); at++)
         place(&o, old[at]);
     release_stores(&o);
     free(old);

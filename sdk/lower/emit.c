@@ -6,15 +6,13 @@
 
 static bool is_sound(const job_variant *v)
 {
-    bool has_known_operands = true;
-
     FOR_EACH_OPERAND (i)
-        has_known_operands &=
-            v->operands[i].dtype < PTXRT_DTYPE_COUNT &&
-            (v->operands[i].route < ROUTE_ROWS || v->operands[i].link < MOST_STAGES);
-    return has_known_operands && ptx_is_power_of_two(v->row_threads) &&
-           ptx_is_power_of_two(v->width) && v->width <= PTX_PACKED_ELEMENTS && v->slots &&
-           v->rounds && v->rounds <= MOST_ROUNDS && v->slots * v->width * v->rounds <= MOST_SLOTS &&
+        if (v->operands[i].dtype >= PTXRT_DTYPE_COUNT ||
+            (v->operands[i].route >= ROUTE_ROWS && v->operands[i].link >= MOST_STAGES))
+            return false;
+    return ptx_is_power_of_two(v->row_threads) && ptx_is_power_of_two(v->width) &&
+           v->width <= PTX_PACKED_ELEMENTS && v->slots && v->rounds && v->rounds <= MOST_ROUNDS &&
+           v->slots * v->width * v->rounds <= MOST_SLOTS &&
            v->trip_slots * v->width <= MOST_BATCH && v->known_folds <= v->folds &&
            v->loops < PTX_MAX_NESTING / 2 && v->phase <= PHASE_FINISH && v->row_rank &&
            job_rank(v) <= PTXRT_MAX_RANK + 1;

@@ -74,11 +74,12 @@ void ptx_walk_store_totals(const job_walk *walk, int number)
     ptx_barrier(walk->w);
     PTX_FOR (column, ptx_convert(ptx_special(walk->w, "tid.x"), PTX_S32), walk->counts[0],
              walk->variant.threads) {
-        ptx_place place = ptx_step(ptx_dynamic_shared(walk->w), column, bytes);
-        ptx_value sum = ptx_load(place, walk->type, PTX_ALWAYS);
-        for (int team = 1; team < teams; team++)
-            sum = ptx_add(
-                sum, ptx_load(ptx_skip(place, team * columns * bytes), walk->type, PTX_ALWAYS));
+        ptx_value sum = ptx_variable(ptx_constant(walk->w, walk->type, 0));
+        PTX_FOR (first_total, column, teams * columns, TEAMS_A_TRIP * columns) {
+            ptx_place at = ptx_step(ptx_dynamic_shared(walk->w), first_total, bytes);
+            for (int i = 0; i < teams && i < TEAMS_A_TRIP; i++, at.offset += columns * bytes)
+                ptx_set(sum, ptx_add(sum, ptx_load(at, walk->type, PTX_ALWAYS)));
+        }
         ptx_store(ptx_step(out, column, bytes), sum, PTX_ALWAYS);
     }
     ptx_barrier(walk->w);

@@ -23,11 +23,9 @@ void ptx_state_store(ptx_place place, ptx_state state, ptx_value guard)
 
 ptx_state ptx_state_load(ptx_place place, ptx_state like)
 {
-    ptx_state state = like;
-
     for (int i = 0; i < like.count; i++)
-        state.at[i] = ptx_load(ptx_skip(place, i * value_bytes(like)), like.at[i].type, PTX_ALWAYS);
-    return state;
+        like.at[i] = ptx_load(ptx_skip(place, i * value_bytes(like)), like.at[i].type, PTX_ALWAYS);
+    return like;
 }
 
 /* Loads go out a few at a time, and a second level keeps chains of roundings short. */

@@ -71,7 +71,7 @@ static int rolled_elements(const job_walk *walk)
     const job_variant *v = &walk->variant;
     int trip = v->trip_slots, alike = v->full_slots ? v->full_slots : v->slots;
 
-    return trip && alike >= 2 * trip && !v->loads_first ? alike / trip * trip * v->width : 0;
+    return trip && alike >= 2 * trip ? alike / trip * trip * v->width : 0;
 }
 
 #define FOR_EACH_TRIP(walk, own)                                                                   \

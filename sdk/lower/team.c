@@ -7,9 +7,7 @@ enum { MOST_UNROLLED_BYTES = 192 };
 
 static int lanes_of(ptx_team_shape shape)
 {
-    int room = shape.thread_stride < PTX_WARP ? PTX_WARP / shape.thread_stride : 1;
-
-    return shape.row_threads < room ? shape.row_threads : room;
+    return (int)ptx_least(shape.row_threads, ptx_shift_up(PTX_WARP, shape.thread_stride));
 }
 
 static bool is_sound(ptx_team_shape shape)

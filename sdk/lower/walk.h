@@ -16,7 +16,7 @@
 #define FOR_EACH_OPERAND(i) for (int i = 0; i < PTX_JOB_OPERANDS; i++)
 
 /* A given tiling may add a slot or two for a ragged row's ends. */
-enum { MOST_SLOTS = MOST_THREAD_ELEMENTS + 32, MOST_BATCH = 32 };
+enum { MOST_SLOTS = MOST_THREAD_ELEMENTS + 32, MOST_BATCH = 32, TEAMS_A_TRIP = 8 };
 enum { SOURCES = PTX_JOB_OPERANDS + MOST_ROW_READS };
 
 /* An access to an operand as it lies, or to one row of a table. */

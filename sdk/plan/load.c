@@ -2,6 +2,7 @@
 #include "tiler.h"
 
 enum { MOST_PLAIN_RANK = 3, MOST_CHEAP_REPEATS = 8 };
+enum { ROW_ELEMENTS = 5 }; /* a row's own code is as long as that of so many */
 
 void ptx_weigh_formula(job_plan *plan)
 {
@@ -12,10 +13,14 @@ void ptx_weigh_formula(job_plan *plan)
         nodes = (uint32_t)ptx_most(nodes, f->nodes[i]);
         is_dear |= f->repeated_nodes[i] > MOST_CHEAP_REPEATS;
     }
-    uint32_t lines = nodes + f->is_limited * LIMIT_LINES +
-                     (plan->variant.width == 1 ? SCALAR_LINES : 1) * (1 + __builtin_popcount(read));
-    /* f64 takes twice as long to compile, and twice that with series of its own. */
-    lines <<= plan->variant.is_f64 << is_dear;
+    /* Staging across rows guards each element. */
+    int guards = plan->transposed && plan->held_registers ? ptx_most(2, f->state_registers) : 1;
+    guards = is_mixed(plan) && plan->fresh_inputs > 1 ? 4 : guards;
+    uint32_t access = plan->variant.width > 1 ? 1 : SCALAR_LINES * guards;
+    uint32_t lines = nodes + f->is_limited * LIMIT_LINES + access * (1 + __builtin_popcount(read));
+    lines += plan->variant.is_f64 * f->lift_nodes * 2 / 3 + 2 * __builtin_popcount(plan->totals);
+    /* Totals take a second pass. f64 is twice as slow to compile, and twice that with series. */
+    lines <<= (plan->variant.is_f64 << is_dear) + (plan->totals && plan->variant.folds);
     plan->most_unrolled =
         ptx_most(MOST_UNROLLED_LINES / lines & -plan->full_width, plan->full_width);
     plan->most_repeated = ptx_divide_up(2 * plan->most_unrolled, is_dear ? 7 : 3);
@@ -113,6 +118,8 @@ uint64_t ptx_choose_rounds(const tiler *t)
     /* Each round finds its row anew where rows have many dimensions, and a loop keeps its state. */
     if (plan->variant.row_rank > MOST_PLAIN_RANK || (plan->variant.folds && chunks > 1))
         rounds = ptx_least(rounds, 2);
+    if (plan->variant.folds && plan->variant.width == 1 && t->thread_stride == 1)
+        rounds = clamp(plan->most_unrolled / (t->slots + ROW_ELEMENTS), 1, rounds);
     while (rounds > 1 && rows <= job_teams(&plan->variant) * (rounds / 2))
         rounds /= 2;
     return rounds;

@@ -51,7 +51,7 @@ uint32_t ptx_plan_registers(const job_plan *plan)
 uint64_t ptx_plan_shared_bytes(const job_plan *plan)
 {
     const job_variant *v = &plan->variant;
-    uint64_t lanes = ptx_most(1, ptx_least(v->row_threads, PTX_WARP / v->thread_stride));
+    uint64_t lanes = ptx_least(v->row_threads, ptx_shift_up(PTX_WARP, v->thread_stride));
     uint64_t warps = (uint64_t)v->row_threads * v->blocks / lanes;
 
     return plan->shared_bytes +

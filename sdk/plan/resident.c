@@ -19,11 +19,13 @@ static uint64_t most_slots(const tiler *t, uint64_t threads)
         (plan->limits->shared_bytes_per_block - partials) / (threads * ptx_most(1, bytes));
     uint64_t elements = ptx_least(room, MOST_THREAD_ELEMENTS >> plan->variant.is_f64);
 
-    /* Past this, element by element, a lone block is slower than a second read. */
-    if (plan->variant.width == 1 && t->thread_stride == 1 && !plan->job->is_invariant)
-        elements = ptx_least(elements, 3 * USUAL_ELEMENTS);
+    /* Past this, element by element, a lone block is slower than a second read, or to compile. */
+    uint64_t scalars = t->thread_stride == 1 ? 3 * USUAL_ELEMENTS : 7 * plan->most_unrolled / 4;
+    if (plan->variant.width == 1 && !plan->job->is_invariant)
+        elements = ptx_least(elements, scalars);
     if (plan->totals)
-        elements = ptx_least(elements, 2 * ptx_usual_elements(plan));
+        elements =
+            ptx_least(elements, ptx_least(2 * ptx_usual_elements(plan), plan->most_unrolled));
     return ptx_most(t->usual,
                     (elements > 32 ? elements & -16 : elements & -4) / plan->variant.width);
 }
@@ -80,8 +82,7 @@ static holder largest_holder(const tiler *t, ptx_strategy strategy)
     return h;
 }
 
-/* Past what their registers hold, small blocks that stage a row are still faster than large ones.
- */
+/* Past what their registers hold, small blocks that stage a row still beat large ones. */
 static bool suits_small_blocks(const tiler *t, holder h, uint64_t small_block)
 {
     uint64_t held = 3 * small_block / 2 * t->usual;

@@ -289,6 +289,6 @@ void ptx_plan_route(job_plan *plan)
     /* A block past the last chunk has no columns. */
     if (!v->loops && plan->arguments.parts * v->blocks > plan->arguments.chunks)
         v->full_slots = 0;
-    v->loads_first = loads_first(plan);
+    v->loads_first = !v->trip_slots && loads_first(plan);
     v->registers = (uint8_t)ptx_plan_registers(plan);
 }

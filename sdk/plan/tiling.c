@@ -191,7 +191,7 @@ static void budget_registers(job_plan *plan)
     v->reloads = plan->variant.folds && (elements > held || plan->totals);
     /* A loop compiles much sooner. Where vectors keep its code short, a trip may take more. */
     uint64_t trip = USUAL_ELEMENTS >> (v->width <= 2 || elements <= 2 * USUAL_ELEMENTS);
-    trip = ptx_least(trip, power_above(plan->most_repeated + 1) / 2);
+    trip = ptx_least(trip >> v->is_f64, power_above(plan->most_repeated + 1) / 2);
     if (v->reloads && !plan->totals && elements > 2 * trip)
         v->trip_slots = ptx_shift_up(trip, v->width);
     /* Two large blocks still fit if they do without spare registers. */
@@ -251,8 +251,10 @@ static ptxrt_status tile(job_plan *plan, uint32_t candidate)
     /* A weight's width does not change, nor does a head's. */
     bool is_exact = (plan->constants || plan->formula->paired_count) && v->width > 1 &&
                     t.row % (t.row_threads * t.slots * t.blocks) == 0;
-    /* Guards cost a long formula little, and let its loop take every slot. */
-    if (!is_given && !(v->trip_slots && plan->most_repeated < USUAL_ELEMENTS / 2))
+    /* A loop takes every slot if all have guards. Those cost a long formula little. */
+    bool has_long_tail = !plan->is_fine && !is_exact && step * v->width >= USUAL_ELEMENTS;
+    bool is_long = plan->most_repeated < USUAL_ELEMENTS / 2;
+    if (!is_given && !(v->trip_slots && (is_long || has_long_tail)))
         v->full_slots = (uint8_t)(plan->is_fine || is_exact ? t.slots : t.slots - step);
     return PTXRT_OK;
 }

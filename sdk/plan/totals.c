@@ -31,9 +31,8 @@ void ptx_plan_share_tiles(job_plan *plan)
     resident = ptx_most(1, ptx_least(resident, cheap));
     uint64_t wave = ptx_most(1, resident * multiprocessors / blocks);
     a->group_step = ptx_least(wave * ptx_divide_up(a->groups, wave * MOST_TOTAL_TRIPS), a->groups);
-    plan->totals_bytes =
-        __builtin_popcount(plan->totals) * a->group_step * a->columns * total_bytes(plan);
-    plan->totals_bytes = (plan->totals_bytes + PTX_VECTOR_BYTES - 1) & -PTX_VECTOR_BYTES;
+    uint64_t elements = __builtin_popcount(plan->totals) * a->group_step * a->columns;
+    plan->totals_bytes = (elements * total_bytes(plan) + PTX_VECTOR_BYTES - 1) & -PTX_VECTOR_BYTES;
     /* In such a loop, ptxas takes much of what the budget leaves. */
     v->registers =
         (uint8_t)((v->registers + ptx_least(MULTIPROCESSOR_REGISTERS / (resident * v->threads),

@@ -75,7 +75,7 @@ typedef struct job_variant {
     uint16_t is_merge : 1;     /* it reads only partials */
     uint16_t is_totals : 1;    /* it adds up the blocks' totals */
     uint16_t rotates : 1;
-    uint16_t has_fixed_occupancy : 1; /* the grid counts on `enough_blocks` */
+    uint16_t has_fixed_occupancy : 1; /* `enough_blocks` must fit, even with no spare registers */
     uint16_t is_narrow : 1;           /* its sizes and strides fit 32 bits */
     uint16_t trip_slots : 5;          /* of a loop in each pass; 0 where all are unrolled */
     operand_variant operands[PTX_JOB_OPERANDS];

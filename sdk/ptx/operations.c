@@ -82,7 +82,6 @@ const ir_operation ptx_ir_operations[] = {
     {"round_to_u64", "qT", FLOAT("cvt.rni.u64.$t $0, $1"), 0},
     {"truncate_to_f32", "fT", FLOAT("cvt.rz.f32.$t $0, $1"), 0},
     {"sqrt", "tt", FLOAT("sqrt.rn.$t $0, $1"), 0},
-    {"reciprocal", "tt", FLOAT("rcp.rn.$t $0, $1"), 0},
     {"quick_exp2", "ff", ONLY("ex2.approx.ftz.f32 $0, $1"), 0},
     {"quick_log2", "ff", ONLY("lg2.approx.ftz.f32 $0, $1"), 0},
     {"quick_reciprocal", "tt", FLOAT("rcp.approx.ftz.$t $0, $1"), 0},

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *const ptx_float_dtype_names[] = {"f16", "bf16", "f32", "f64", NULL};
 
@@ -70,13 +71,9 @@ ptxrt_status ptx_check_broadcast(ptxrt_host *host, const char *name, const ptxrt
 ptxrt_status ptx_check_same_shape(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
                                   const char *model_name, const ptxrt_operand *model)
 {
-    if (operand->state != PTXRT_GIVEN)
-        return PTXRT_OK;
-
-    bool same = operand->rank == model->rank;
-    for (uint32_t i = 0; same && i < model->rank; i++)
-        same = operand->shape[i] == model->shape[i];
-    if (same)
+    if (operand->state != PTXRT_GIVEN ||
+        (operand->rank == model->rank &&
+         !memcmp(operand->shape, model->shape, model->rank * sizeof *model->shape)))
         return PTXRT_OK;
     return ptx_refuse(host, PTXRT_INVALID, "%s has shape %s, but must have that of %s, %s", name,
                       ptx_show_shape(operand->rank, operand->shape).text, model_name,

@@ -3,6 +3,7 @@
 #include "trace.h"
 
 #include <ptxrt/sdk/flow.h>
+#include <ptxrt/sdk/launch.h>
 #include <stdlib.h>
 
 void ptx_trace(formula_trace *trace, const formula_key *key, const ptxrt_target *target)
@@ -200,6 +201,7 @@ static void try_reducer(ptx_element *e, traced_term *term, ptx_value value)
     }
     if (ir_has_failed(w))
         return;
+    e->facts.lift_nodes = (uint16_t)ptx_most(e->facts.lift_nodes, w->graph->length - length);
     w->graph->length = length;
     uint32_t column = batch.first_column.id;
     for (uint32_t i = w->graph->nodes[column].first_operand; i < w->graph->operand_count; i++)

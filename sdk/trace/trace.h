@@ -47,7 +47,7 @@ typedef struct formula_facts {
     uint8_t folds;
     /* By input: the nodes that it reaches with no fold, and those that several passes need. */
     uint16_t nodes[PTX_JOB_OPERANDS], repeated_nodes[PTX_JOB_OPERANDS];
-    uint16_t state_bytes;                         /* of all its folds together */
+    uint16_t state_bytes, lift_nodes; /* of all its folds together; of its longest reducer */
     uint8_t state_registers, temporary_registers; /* for its largest fold; for one element */
     bool numbers_columns, numbers_rows, counts_columns, is_limited;
     uint8_t held_count;
