@@ -21,13 +21,22 @@ PLAIN, EMPTY = "softmax x=bf16:32768x4096", "softmax x=bf16:0x4096"
 LISTS = (cli.TOP / ".ci/calls", cli.TOP / "bench/layouts.txt", "sampling")
 # The longest code that is known of these kernels.
 DEAR = (
-    "attention q=bf16:1x1x64x64 k=bf16:1x4096x8x64 v=bf16:1x4096x8x64 lengths=i32:1 sink=bf16:64",
+    "attention q=bf16:1x1x64x128 k=bf16:512x16x8x128 v=bf16:512x16x8x128 pages=i32:1x256"
+    " lengths=i32:1",
+    "attention q=f16:1x1x8x100 k=f16:1x4096x1x100 v=f16:1x4096x1x100 lengths=i32:1",
     "causal_softmax x=f16:21x2589x2589 mask=f16:21x1x2589 scale=0.125",
-    "linear x=f32:8x4096 weight=u8:128256x2304 norm_weight=f32:4096 format=q4_k",
+    "cross_entropy x=f16:64x84224 target=i64:64 dloss=f32:64 softcap=30 loss=- dx=-",
+    "layer_norm_backward x=bf16:442798x169 dy=bf16:442798x169 mean=f32:442798x1"
+    " rstd=f32:442798x1 weight=bf16:169 dx=- dweight=- dbias=-",
+    "linear x=f32:1x5120 weight=u8:13824x4200 up_weight=u8:13824x4200 norm_weight=f32:5120"
+    " activation=silu format=q6_k",
+    "linear x=f32:8x2560 weight=u8:9728x2100 up_weight=u8:9728x2100 norm_weight=f32:2560"
+    " activation=silu format=q6_k",
+    "log_softmax x=f64:494x95280 mask=f64:95280",
     "softmax x=bf16:1024x200019 softcap=30",
 )
 # Of each entry's longest variants, so many are compiled.
-LONGEST, REPEATS = 2, 3
+LONGEST, REPEATS = 4, 5
 
 
 class Variant(NamedTuple):
