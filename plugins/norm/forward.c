@@ -62,11 +62,30 @@ static ptx_state add_sums(ptx_state a, ptx_state b, const void *self)
     return a;
 }
 
+static bool fills_warps(const ptx_team *team)
+{
+    return team->shape.row_threads >= PTX_WARP && team->shape.thread_stride == 1;
+}
+
+/* A warp adds its shrunk sums only where the plain ones overflow. */
+static ptx_state add_sums_of_lanes(const ptx_team *team, ptx_state state, const ptx_reducer *self)
+{
+    if (!fills_warps(team))
+        return ptx_lanes_merge(team, state, (ptx_merger){add_sums, self});
+    ptx_value plain = ptx_lanes_fold(team, state.at[PLAIN], ptx_plus);
+    double shrink = shrink_of(plain.type);
+    ptx_value shrunk = ptx_variable(ptx_mul(ptx_mul(plain, shrink), shrink));
+
+    PTX_IF (ptx_eq(plain, INFINITY))
+        ptx_set(shrunk, ptx_lanes_fold(team, state.at[SHRUNK], ptx_plus));
+    return (ptx_state){2, {plain, shrunk}};
+}
+
 /* Squares that underflow are nothing beside such an eps, and it is nothing beside a sum that
  * overflows. It also keeps rstd in range. */
 static normalised divide_with_usual_eps(ptx_writer *w, ptx_element *e, ptx_value x)
 {
-    ptx_term term = {.reducer = {.lift = lift_large_squares, .merge = add_sums}, .value = x};
+    ptx_term term = {.reducer = {lift_large_squares, add_sums, add_sums_of_lanes}, .value = x};
     ptx_value share = argument(inverse_columns), eps = argument(root_eps);
 
     ptx_fold(e, &term, 1);
@@ -105,6 +124,19 @@ static ptx_state lift_sizes(const ptx_batch *batch, const ptx_reducer *self)
     return (ptx_state){1, {ptx_tile_fold(&sizes, self->fold)}};
 }
 
+/* Sizes are ordered as their bits are, which one instruction compares over a warp. A NaN may win,
+ * since it spoils the row anyway. */
+static ptx_state largest_of_lanes(const ptx_team *team, ptx_state state, const ptx_reducer *self)
+{
+    ptx_value size = state.at[0];
+
+    if (!fills_warps(team) || size.type != PTX_F32 || size.writer->target->sm < 80)
+        return (ptx_state){1, {ptx_lanes_fold(team, size, self->fold)}};
+    size = ptx_asm_volatile(PTX_ALWAYS, PTX_U32, "redux.sync.max.u32 $0, $1, 0xffffffff",
+                            ptx_reinterpret(size, PTX_U32));
+    return (ptx_state){1, {ptx_reinterpret(size, PTX_F32)}};
+}
+
 /* Gives the row's mean roughly, and its largest size. Each element's share of the mean cannot
  * overflow, but may lose its last bits to underflow, which a plain sum does not. The half types
  * have no bits so low. */
@@ -115,7 +147,8 @@ static ptx_value rough_mean(ptx_element *e, ptx_value x, ptx_value share, ptx_va
     /* All take x itself, so that a column past the row's end is hidden once. */
     ptx_term terms[] = {
         {.reducer = {.lift = lift_shares, .fold = ptx_plus, .parameters = {share}}, .value = x},
-        {.reducer = {.lift = lift_sizes, .fold = ptx_larger}, .value = x},
+        {.reducer = {.lift = lift_sizes, .merge_lanes = largest_of_lanes, .fold = ptx_larger},
+         .value = x},
         {.reducer = ptx_reducer_of(ptx_plus, 0), .value = x}};
 
     ptx_fold(e, terms, 2 + has_low_bits);
@@ -169,10 +202,11 @@ ptx_value read_factor(ptx_writer *w, ptx_element *e, const uint8_t *options, int
 
 void norm_forward(ptx_writer *w, ptx_element *e, const uint8_t *options)
 {
-    ptx_value x = ptx_read_or(e, X, 0);
+    /* A fold hides the columns past the row's end of a sum, so its terms need no fill. */
+    ptx_value x = ptx_is_given(e, RESIDUAL) ? ptx_read(e, X) : ptx_read_or(e, X, 0);
 
     if (ptx_is_given(e, RESIDUAL))
-        x = ptx_round_to(ptx_add(x, ptx_read_or(e, RESIDUAL, 0)), ptx_dtype_of(e, RESIDUAL));
+        x = ptx_round_to(ptx_add(x, ptx_read(e, RESIDUAL)), ptx_dtype_of(e, RESIDUAL));
     normalised n = options[0] == LAYER_NORM        ? standardise(w, e, x)
                    : options[OPTION_HAS_USUAL_EPS] ? divide_with_usual_eps(w, e, x)
                                                    : divide_by_rms(w, e, x);

@@ -19,6 +19,12 @@ enum {
     IR_ONE_KEEPS = 1024  /* or one of 1 does */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): i is a name. */
+#define FOR_EACH_BIT(i, set)                                                                       \
+    for (uint32_t bits_##i = (set), i; bits_##i && (i = __builtin_ctz(bits_##i), 1);               \
+         bits_##i &= bits_##i - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* A row of the table of operations.
  *
  * The signature has a letter for the result, and one for each operand. A capital wants a register.

@@ -11,11 +11,11 @@ enum { REGION_ELEMENTS = 16, LEAST_BATCH = 8 };
 static void mark_elements(const job_walk *walk, int count)
 {
     const job_variant *v = &walk->variant;
-    /* Limits take instructions for each element, which leaves few to spare. */
+    /* Limits leave few instructions to spare, and one slot of a small call many registers. */
     bool is_held = v->folds && !v->reloads && walk->trace.facts.is_limited;
 
     IR_ADD(IR_NODE(IR_ELEMENTS, .number = count), job_arg(walk, tile_rows),
-           ptx_c_integer(REGION_ELEMENTS << is_held));
+           ptx_c_integer(REGION_ELEMENTS << (is_held || (v->loads_first && v->slots == 1))));
 }
 
 static walk_access store_of(const job_walk *walk, int round, int operand)

@@ -73,15 +73,18 @@ static void post(const ptx_team *team, const partials *p, ptx_state state, int32
     ptx_place mine = ptx_skip(ptx_step(p->of_team, warp, p->warp_bytes), offset);
     int blocks = team->shape.blocks, value_bytes = ptx_state_bytes(state) / state.count;
     ptx_value writes = p->lanes > blocks ? ptx_lt(p->lane, blocks) : PTX_ALWAYS;
+    bool is_paired = value_bytes == 4 && state.count % 2 == 0;
 
     if (blocks == 1)
         ptx_state_store(mine, state, writes);
     /* Lane i writes to block i, so that all reads are local. */
     for (int first = 0; blocks > 1 && first < blocks; first += p->lanes) {
         ptx_value block = ptx_and(ptx_add(p->lane, first), blocks - 1);
-        for (int i = 0; i < state.count; i++)
-            ptx_transfer_send(p->transfer, ptx_skip(mine, i * value_bytes), block, state.at[i],
-                              writes);
+        for (int i = 0; i < state.count; i += 1 + is_paired) {
+            const ptx_value *at = &state.at[i];
+            ptx_value sent = is_paired ? ptx_ir_join(PTX_U64, at[0], at[1]) : *at;
+            ptx_transfer_send(p->transfer, ptx_skip(mine, i * value_bytes), block, sent, writes);
+        }
     }
 }
 

@@ -139,7 +139,8 @@ void ptx_walk_enter_chunk(job_walk *walk, ptx_value chunk)
     ptx_value first = cut_segment(walk, split.remainder);
     ptx_value segment = ptx_convert(split.quotient, PTX_U64);
     walk->first_column = ptx_fma(segment, ptx_convert(job_arg(walk, columns), PTX_U64), first);
-    if (!v->loops && !v->full_slots && (v->blocks > 1 || v->has_parts))
+    bool may_wrap = v->segment_rank || !v->has_chunks; /* else a spare chunk starts past the end */
+    if (!v->loops && !v->full_slots && (v->has_parts || (v->blocks > 1 && may_wrap)))
         walk->counts[0] = ptx_select(ptx_lt(chunk, job_arg(walk, chunks)), walk->counts[0], 0);
     walk->counts[1] =
         ptx_min(ptx_walk_in_chunk(walk, job_arg(walk, short_columns)), walk->counts[0]);

@@ -45,11 +45,9 @@ int ptx_dimensions_gather(uint32_t rank, const int64_t *shape, uint32_t axes,
             continue;
         ptx_dimension *dimension = &dimensions[count++];
         *dimension = (ptx_dimension){.size.value = (uint64_t)shape[d]};
-        for (uint32_t left = walked; left; left &= left - 1) {
-            int i = __builtin_ctz(left);
+        FOR_EACH_BIT (i, walked)
             dimension->strides[i] = (int64_t)((uint64_t)ptx_broadcast_stride(operands[i], rank, d) *
                                               ptxrt_dtype_bytes(operands[i]->dtype));
-        }
     }
     return count;
 }

@@ -21,8 +21,8 @@ void ptx_weigh_formula(job_plan *plan)
     lines += plan->variant.is_f64 * f->lift_nodes * 2 / 3 + 2 * __builtin_popcount(plan->totals);
     /* Totals take a second pass. f64 is twice as slow to compile, and twice that with series. */
     lines <<= (plan->variant.is_f64 << is_dear) + (plan->totals && plan->variant.folds);
-    plan->most_unrolled =
-        ptx_most(MOST_UNROLLED_LINES / lines & -plan->full_width, plan->full_width);
+    uint32_t most = MOST_UNROLLED_LINES / lines, unit = plan->variant.is_f64 && most > 8 ? 8 : 1;
+    plan->most_unrolled = ptx_most(most & -ptx_most(unit, plan->full_width), plan->full_width);
     plan->most_repeated = ptx_divide_up(2 * plan->most_unrolled, is_dear ? 7 : 3);
     plan->is_dear_to_repeat = is_dear && f->state_registers <= 2 && plan->held_registers == 1 &&
                               ptx_is_power_of_two(read);

@@ -215,13 +215,12 @@ static void join_interleaved(job_plan *plan)
 
 static uint32_t count_held_registers(const job_plan *plan, uint32_t varying)
 {
-    const formula_facts *formula = plan->formula;
+    const formula_facts *f = plan->formula;
     uint32_t most = 0;
 
-    for (int fold = 0; fold < formula->folds && !plan->is_streamed; fold++) {
+    for (int fold = 0; fold < f->folds && !plan->is_streamed; fold++) {
         uint32_t registers = 0;
-        for (const held_value *held = formula->held; held < formula->held + formula->held_count;
-             held++)
+        for (const held_value *held = f->held; held < f->held + f->held_count; held++)
             if (held->varies & varying && held->first_fold <= fold && fold <= held->last_fold)
                 registers += held->registers;
         most = registers > most ? registers : most;

@@ -55,12 +55,11 @@ ptxrt_status ptx_resolve_axis(ptxrt_host *host, int64_t axis, uint32_t rank, uin
 ptxrt_status ptx_check_broadcast(ptxrt_host *host, const char *name, const ptxrt_operand *operand,
                                  uint32_t rank, const int64_t *shape)
 {
-    if (operand->state != PTXRT_GIVEN)
-        return PTXRT_OK;
+    uint32_t own_rank = operand->state == PTXRT_GIVEN ? operand->rank : 0;
+    bool fits = own_rank <= rank;
 
-    bool fits = operand->rank <= rank;
-    for (uint32_t i = 0; fits && i < operand->rank; i++)
-        fits = operand->shape[i] == 1 || operand->shape[i] == shape[rank - operand->rank + i];
+    for (uint32_t i = 0; fits && i < own_rank; i++)
+        fits = operand->shape[i] == 1 || operand->shape[i] == shape[rank - own_rank + i];
     if (fits)
         return PTXRT_OK;
     return ptx_refuse(host, PTXRT_INVALID, "%s has shape %s, which does not broadcast to %s", name,

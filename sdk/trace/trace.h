@@ -13,12 +13,6 @@ enum { BY_COLUMN = 1 << PTX_JOB_OPERANDS };
 enum { FOR_ADDRESSES = 2 << PTX_JOB_FOLDS, FOR_REDUCERS = 4 << PTX_JOB_FOLDS };
 enum { FOR_ANY = 2 * FOR_REDUCERS - 1 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): i is a name. */
-#define FOR_EACH_BIT(i, set)                                                                       \
-    for (uint32_t bits_##i = (set), i; bits_##i && (i = __builtin_ctz(bits_##i), 1);               \
-         bits_##i &= bits_##i - 1)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 /* All that a formula's nodes depend on. It has no padding. */
 typedef struct formula_key {
     ptx_formula *formula;
