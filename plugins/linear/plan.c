@@ -145,12 +145,14 @@ static int quad_cost(const variant *v, int operand)
  * hundredths of what it takes for a plain softmax. */
 static uint64_t compilable_rows(const variant *v)
 {
-    int quads = QUADS * v->batch / v->teams, room = v->is_unrolled ? 185 : 215, row = 0;
+    int quads = QUADS * v->batch / v->teams, room = v->is_unrolled ? 182 : 215, row = 0;
 
     if (v->format == DENSE && !v->is_unrolled)
         return MOST_LINES;
     room -= v->slices * v->matrix_count / 3 + (v->activation ? 6 : 0);
     room -= quads * quad_cost(v, X);
+    for (int i = SCALE; i < Y; i++)
+        room -= 2 * (BY_OUTPUT >> i & 1 && v->dtypes[i] != ABSENT);
     if (v->dtypes[NORM_WEIGHT] != ABSENT)
         room -= 12 + v->threads / v->batch / 24 + quads * quad_cost(v, NORM_WEIGHT);
     for (const matrix *m = v->matrices; m < v->matrices + v->matrix_count; m++) {

@@ -229,8 +229,8 @@ static void write_row(job_walk *walk, int round)
                                  ptx_walk_value(walk, round, walk->trace.outputs[i]));
     if (!(walk->outputs & (walk->varying | walk->totals)) || v->is_merge || v->writes_first)
         return;
-    /* A pass that reloads is too long to compile twice. */
-    if (!is_rare.id || v->reloads) {
+    /* A pass that reloads, or makes scalars anew in a last launch, is too long to compile twice. */
+    if (!is_rare.id || v->reloads || (v->phase == PHASE_FINISH && v->width == 1)) {
         ptx_value own = walk->column;
         FOR_EACH_TRIP (walk, own)
             write_elements(walk, round, 0, v->trip_slots * v->width);

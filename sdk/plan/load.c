@@ -1,8 +1,7 @@
 /* How much a thread takes, and so how many threads a row needs. */
 #include "tiler.h"
 
-enum { MOST_PLAIN_RANK = 3, MOST_CHEAP_REPEATS = 8 };
-enum { ROW_ELEMENTS = 5 }; /* a row's own code is as long as that of so many */
+enum { MOST_PLAIN_RANK = 3, MOST_CHEAP_REPEATS = 8, ROW_OVERHEAD_ELEMENTS = 5 };
 
 void ptx_weigh_formula(job_plan *plan)
 {
@@ -17,8 +16,9 @@ void ptx_weigh_formula(job_plan *plan)
     int guards = plan->transposed && plan->held_registers ? ptx_most(2, f->state_registers) : 1;
     guards = is_mixed(plan) && plan->fresh_inputs > 1 ? 4 : guards;
     uint32_t access = plan->variant.width > 1 ? 1 : SCALAR_LINES * guards;
-    uint32_t lines = nodes + f->is_limited * LIMIT_LINES + access * (1 + __builtin_popcount(read));
-    lines += plan->variant.is_f64 * f->lift_nodes * 2 / 3 + 2 * __builtin_popcount(plan->totals);
+    uint32_t lines = nodes + (f->is_limited + f->numbers_columns) * LIMIT_LINES / 2;
+    lines += access * (1 + __builtin_popcount(read));
+    lines += plan->variant.is_f64 * f->lift_nodes * 2 / 3 + 4 * __builtin_popcount(plan->totals);
     /* Totals take a second pass. f64 is twice as slow to compile, and twice that with series. */
     lines <<= (plan->variant.is_f64 << is_dear) + (plan->totals && plan->variant.folds);
     uint32_t most = MOST_UNROLLED_LINES / lines, unit = plan->variant.is_f64 && most > 8 ? 8 : 1;
@@ -119,7 +119,7 @@ uint64_t ptx_choose_rounds(const tiler *t)
     if (plan->variant.row_rank > MOST_PLAIN_RANK || (plan->variant.folds && chunks > 1))
         rounds = ptx_least(rounds, 2);
     if (plan->variant.folds && plan->variant.width == 1 && t->thread_stride == 1)
-        rounds = clamp(plan->most_unrolled / (t->slots + ROW_ELEMENTS), 1, rounds);
+        rounds = clamp(plan->most_unrolled / (t->slots + ROW_OVERHEAD_ELEMENTS), 1, rounds);
     while (rounds > 1 && rows <= job_teams(&plan->variant) * (rounds / 2))
         rounds /= 2;
     return rounds;

@@ -19,7 +19,7 @@ enum {
      * stall. Beside its formula's, each takes some for each access, and to check a limit. */
     MOST_UNROLLED_LINES = 1250,
     SCALAR_LINES = 3,
-    LIMIT_LINES = 8,
+    LIMIT_LINES = 8, /* half of them for any use of the columns' numbers */
     /* Small blocks let a multiprocessor overlap one block's loads with another's stores. */
     LEAST_THREADS = 128,
     USUAL_THREADS = 256,
