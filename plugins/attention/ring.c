@@ -156,7 +156,7 @@ void refill(const scan *s, ptx_value tile, ptx_value page, ptx_value stage)
 /* Gives a variable with the next tile's page. All the pages are looked up at once. */
 static ptx_value fill_ring(const scan *s, ptx_value split)
 {
-    ptx_value splits = argument(s->w, splits), pages[MOST_STAGES + 1];
+    ptx_value splits = argument(s->w, splits), pages[MOST_STAGES + 1] = {0};
 
     for (int i = 0; i <= s->v->lead; i++)
         pages[i] = ptx_variable(look_up(s, ptx_fma(splits, i, split)));

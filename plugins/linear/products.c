@@ -181,7 +181,7 @@ static void multiply_half(const tile *t, const fragment *fragments, int half)
  * share their bytes. */
 static void multiply_codes(const tile *t, ptx_value left)
 {
-    fragment fragments[MOST_LINES];
+    fragment fragments[MOST_LINES] = {0};
 
     for (int line = 0; line < t->lines; line++)
         fragments[line] = read_fragment(&t->team, line, left);

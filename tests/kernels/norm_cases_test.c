@@ -173,6 +173,20 @@ START_TEST(an_outlier_costs_no_accuracy)
 }
 END_TEST
 
+/* Only one warp's squares overflow, or only the sum of all warps' does. */
+START_TEST(an_overflow_in_part_of_a_row_is_rescued)
+{
+    for (int i = 0; i < 2; i++) {
+        test_call *call = call_new("%s x=f32:3x5120 residual=f32:3x5120 y= sum= rstd=", norms[i]);
+        tensor *x = call_tensor(call, "x");
+        tensor_set(x, 4000, 1e30);
+        for (int column = 0; column < 5120; column++)
+            tensor_set(x, 5120 + column, column % 2 ? 5e17 : -5e17);
+        check_call(&norm, call, device_at(_i));
+    }
+}
+END_TEST
+
 START_TEST(a_wrong_operand_is_named)
 {
     expect_wrong_operands_named("rms_norm x=f32:4x8 weight=f32:8 residual=f32:4x8 y= sum= rstd=");
@@ -218,6 +232,7 @@ static Suite *make_suite(void)
     tcase_add_loop_test(values, large_means_and_large_values, 0, 30);
     tcase_add_loop_test(values, tiny_values_and_tiny_eps, 0, 6);
     tcase_add_test(values, an_outlier_costs_no_accuracy);
+    tcase_add_loop_test(values, an_overflow_in_part_of_a_row_is_rescued, 0, device_count());
     tcase_add_loop_test(add_case(suite, "random"), a_random_call, 0, RANDOM_CALLS);
     if (is_emulator(device_at(0)))
         tcase_add_loop_test(add_case(suite, "counts"), each_input_is_read_once_by_vectors, 0,
