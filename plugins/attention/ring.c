@@ -165,7 +165,8 @@ static ptx_value fill_ring(const scan *s, ptx_value split)
     if (s->v->page_size)
         synchronise(s); /* or ptxas moves each page's load down to its use */
     PTX_FOR (i, number(s, 0), s->v->lead, 1) {
-        copy_tile(s, ptx_fma(splits, i, split), pages[0], ptx_mul(i, s->v->stage_bytes));
+        ptx_value tile = ptx_fma(splits, i, split);
+        copy_tile(s, tile, pages[0], ptx_mul(i, s->v->stage_bytes));
         for (int j = 0; j < s->v->lead; j++)
             ptx_set(pages[j], pages[j + 1]);
     }

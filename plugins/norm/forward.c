@@ -85,7 +85,8 @@ static ptx_state add_sums_of_lanes(const ptx_team *team, ptx_state state, const 
  * overflows. It also keeps rstd in range. */
 static normalised divide_with_usual_eps(ptx_writer *w, ptx_element *e, ptx_value x)
 {
-    ptx_term term = {.reducer = {lift_large_squares, add_sums, add_sums_of_lanes}, .value = x};
+    ptx_term term = {.reducer = {lift_large_squares, add_sums, .merge_lanes = add_sums_of_lanes},
+                     .value = x};
     ptx_value share = argument(inverse_columns), eps = argument(root_eps);
 
     ptx_fold(e, &term, 1);
