@@ -110,8 +110,8 @@ typedef struct query_share {
 static query_share load_query(const scan *s, ptx_value head)
 {
     int width = ptx_vector_elements(s->v->dtypes[Q]);
-    ptx_value first = ptx_mul(s->team.rank, LANE_COLUMNS);
-    ptx_place from = place_of(s->w, Q, s->q.batch, s->q.token, ptx_add(s->first_head, head), first);
+    ptx_value first = ptx_mul(s->team.rank, LANE_COLUMNS), index = ptx_add(s->first_head, head);
+    ptx_place from = place_of(s->w, Q, s->q.batch, s->q.token, index, first);
     query_share share = {0};
 
     for (int i = 0; i < LANE_COLUMNS; i += width)
