@@ -54,9 +54,15 @@ typedef struct variant {
     uint16_t band_bytes, token_bytes;             /* of x in shared memory */
     uint8_t kernel, format, activation, matrix_count, dimensions, dtypes[OPERANDS];
     uint8_t batch, teams, slices, rows, least_blocks;
-    uint8_t is_unrolled, trip_bands; /* a turn has no loop; or its trips take so many bands of x */
-    uint8_t is_long;                 /* its sums start again after SHORT_TURNS, to stay accurate */
+    uint8_t is_unrolled; /* a turn has no loop */
+    uint8_t is_long;     /* its sums start again after SHORT_TURNS, to stay accurate */
 } variant;
+
+/* Of x, in a loop over codes. Two tokens take two, lest the loop's own instructions count. */
+static inline int trip_bands(const variant *v)
+{
+    return v->is_unrolled ? 0 : v->batch == 2 ? 2 : 1;
+}
 
 typedef struct arguments {
     uint64_t addresses[OPERANDS], column_strides[OPERANDS], row_strides[OPERANDS]; /* in bytes */

@@ -124,14 +124,12 @@ static uint64_t most_rows(const variant *v, uint64_t lines)
     return ptx_least(lines / v->matrix_count, most_bytes / slice_bytes);
 }
 
-/* One token's turn is short enough to unroll, unless its weights are read one at a time. Two tokens
- * take two bands in a trip, lest the loop's own instructions count. */
+/* One token's turn is short enough to unroll, unless its weights are read one at a time. */
 static void choose_loop(variant *v)
 {
     v->is_unrolled = v->batch == 1;
     for (int i = 0; i < v->matrix_count && v->format == DENSE; i++)
         v->is_unrolled &= reads_quads(&v->matrices[i]);
-    v->trip_bands = v->is_unrolled ? 0 : v->batch == 2 ? 2 : 1;
 }
 
 static int quad_cost(const variant *v, int operand)
@@ -156,7 +154,7 @@ static uint64_t compilable_rows(const variant *v)
     if (v->dtypes[NORM_WEIGHT] != ABSENT)
         room -= 12 + v->threads / v->batch / 24 + quads * quad_cost(v, NORM_WEIGHT);
     for (const matrix *m = v->matrices; m < v->matrices + v->matrix_count; m++) {
-        row += formats[v->format].cost + 2 * v->batch * v->trip_bands + (m->is_strided ? 4 : 0);
+        row += formats[v->format].cost + 2 * v->batch * trip_bands(v) + (m->is_strided ? 4 : 0);
         if (m->alignment < PTX_VECTOR_BYTES && !m->rounds_out)
             row += v->slices > 1 ? 8 : 11;
     }

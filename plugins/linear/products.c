@@ -153,7 +153,7 @@ static void multiply_dense(const tile *t, ptx_value left)
 static void multiply_half(const tile *t, const fragment *fragments, int half)
 {
     const variant *v = t->v;
-    int bands = v->trip_bands;
+    int bands = trip_bands(v);
     ptx_value offsets[MOST_LINES], weights[MOST_LINES][QUAD];
     ptx_place x = first_band(t);
     /* Selectors ignore these bits, but ptxas would copy a uniform one for each use. */

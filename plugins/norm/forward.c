@@ -203,11 +203,13 @@ ptx_value read_factor(ptx_writer *w, ptx_element *e, const uint8_t *options, int
 
 void norm_forward(ptx_writer *w, ptx_element *e, const uint8_t *options)
 {
-    /* A fold hides the columns past the row's end of a sum, so its terms need no fill. */
-    ptx_value x = ptx_is_given(e, RESIDUAL) ? ptx_read(e, X) : ptx_read_or(e, X, 0);
+    ptx_value x;
 
+    /* A fold hides the columns past the row's end of a sum, so its terms need no fill. */
     if (ptx_is_given(e, RESIDUAL))
-        x = ptx_round_to(ptx_add(x, ptx_read(e, RESIDUAL)), ptx_dtype_of(e, RESIDUAL));
+        x = ptx_round_to(ptx_add(ptx_read(e, X), ptx_read(e, RESIDUAL)), ptx_dtype_of(e, RESIDUAL));
+    else
+        x = ptx_read_or(e, X, 0);
     normalised n = options[0] == LAYER_NORM        ? standardise(w, e, x)
                    : options[OPTION_HAS_USUAL_EPS] ? divide_with_usual_eps(w, e, x)
                                                    : divide_by_rms(w, e, x);
